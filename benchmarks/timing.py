@@ -1,0 +1,56 @@
+"""The one timing loop, shared by every side."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from time import perf_counter
+from typing import Any
+
+CHECKED_CASES = 3
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Cases to warm up on, then cases to time: `least` of them, and more while `box` seconds last."""
+
+    warm: Sequence[Any]
+    timed: Sequence[Any]
+    box: float
+    least: int = 1
+
+    def first(self, count: int) -> "Workload":
+        return replace(self, timed=self.timed[:count], least=count)
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float  # the mean for one call
+    calls: int = 1
+    answers: Sequence[Any] = ()
+
+
+def time_calls(
+    call: Callable[[Any], Any],
+    work: Workload,
+    prepare: Callable[[Any], Any] = lambda case: case,
+    read: Callable[[Any], Any] | None = None,
+) -> Timing:
+    """Time `call(prepare(case))`. Neither `prepare` nor `read`, which keeps the first answers, is timed."""
+    deadline = perf_counter() + work.box / 4
+    for case in work.warm:
+        call(prepare(case))
+        if perf_counter() > deadline:
+            break
+    seconds, answers = [], []
+    deadline = perf_counter() + work.box
+    for case in work.timed:
+        argument = prepare(case)
+        start = perf_counter()
+        result = call(argument)
+        seconds.append(perf_counter() - start)
+        if read and len(answers) < CHECKED_CASES:
+            answers.append(read(result))
+        del result  # or the next call would pay for freeing it
+        if len(seconds) >= work.least and perf_counter() > deadline:
+            break
+    return Timing(fmean(seconds), len(seconds), answers)
