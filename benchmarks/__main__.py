@@ -35,7 +35,7 @@ def parse_options() -> argparse.Namespace:
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), metavar="PEER", help="of %(choices)s")
     add("--data", type=Path, default=ROOT.parent / "shared" / "data", help="holds bnlearn/ and uai/")
     add("--box", type=float, default=0.3, help="seconds to repeat each measurement for (%(default)s)")
-    add("--timeout", type=float, default=10, help="seconds before a peer is stopped (%(default)s)")
+    add("--timeout", type=float, default=8, help="seconds before a peer is stopped (%(default)s)")
     add("--write", action="store_true", help="write docs/benchmark-results.md and docs/benchmark.svg")
     options = parser.parse_args()
     if not (options.data / "bnlearn").is_dir():
@@ -57,7 +57,8 @@ def main() -> None:
         picture = ROOT / "docs" / "benchmark.svg"
         picture.parent.mkdir(exist_ok=True)
         picture.with_name("benchmark-results.md").write_text(report.page(sections, picture.name), "utf-8")
-        plot.draw({name: ratios for s in sections for name, ratios in s.ratios.items()}, picture)
+        if series := {name: ratios for s in sections for name, ratios in s.ratios.items() if ratios}:
+            plot.draw(series, picture)
 
 
 if __name__ == "__main__":

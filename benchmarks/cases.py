@@ -71,7 +71,7 @@ def questions(network: Network, box: float) -> Workload:
     cases = list(distinct.values())
     warm = min(WARM_CASES, len(cases) // 4)
     # A tiny network has too few distinct cases to time, so only there do they repeat.
-    return Workload(cases[:warm], list(islice(cycle(cases[warm:]), max(100, len(cases) - warm))), box, 3)
+    return Workload(cases[:warm], list(islice(cycle(cases[warm:]), max(100, len(cases) - warm))), box, 6)
 
 
 def rows_to_predict(network: Network, count: int) -> tuple[pd.DataFrame, str]:

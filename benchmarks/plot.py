@@ -4,7 +4,7 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from benchmarks.jobs.speed import NETWORKS, label
 
@@ -21,6 +21,7 @@ def draw(series: dict[str, dict[str, float]], path: Path) -> None:
         axes.plot(list(ratios.values()), rows, marker, color=colour, alpha=0.85, label=name)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}x"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_xlabel("Peer's time over worldsum's (right of the line, worldsum is faster)")

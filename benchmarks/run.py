@@ -26,7 +26,7 @@ class Run:
     box: float
     timeout: float
     _networks: dict[str, Network] = field(default_factory=dict)
-    _failures: dict[tuple[str, str], Failure] = field(default_factory=dict)
+    _failures: dict[tuple[str, str, bool], Failure] = field(default_factory=dict)
 
     def among(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self.chosen is None or name in self.chosen]
@@ -51,11 +51,13 @@ class Run:
         """Call a peer, unless it has already failed on this model."""
         if peer not in self.peers:
             return Failure("not run")
-        if (peer, model) in self._failures:
-            return self._failures[peer, model]
+        # A peer that cannot give all marginals may still manage one target, so those are remembered apart.
+        key = (peer, model, function in ("marginals", "first"))
+        if key in self._failures:
+            return self._failures[key]
         result = isolated(PEERS[peer], function, *arguments, timeout=self.timeout)
         if isinstance(result, Failure):
-            self._failures[peer, model] = Failure(f"skipped (earlier: {result})")
+            self._failures[key] = Failure(f"skipped (earlier: {result})")
         return result
 
     def fastest_agrum(self, function: str, network: Network, work: Workload) -> Timing | Failure:

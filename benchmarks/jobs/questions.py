@@ -1,5 +1,7 @@
 """One question at a time, on every network."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks.cases import Network, questions
@@ -18,8 +20,11 @@ def _start(run: Run, job: str, network: Network, results: Comparison) -> tuple[T
     work = questions(network, run.box)
     agrum = run.fastest_agrum(job, network, work)
     results.add(network.name, AGRUM, agrum)
-    results.remarks[network.name] = str(agrum.calls) if isinstance(agrum, Timing) else ""
-    return agrum, work.first(agrum.calls) if isinstance(agrum, Timing) else work
+    if isinstance(agrum, Failure):  # no ratio rests on these cases, and they may be slow
+        results.remarks[network.name] = ""
+        return agrum, replace(work, least=2)
+    results.remarks[network.name] = str(agrum.calls)
+    return agrum, work.first(agrum.calls)
 
 
 def _largest_difference(ours: Timing, theirs: Timing) -> float:
