@@ -1,0 +1,54 @@
+"""P(formula | formula) in logic, Bayesian networks, Markov networks and Markov logic."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from worldsum.errors import Error, ImpossibleEvidence, ModelError, ParseError, TooLarge, UnknownName
+
+if TYPE_CHECKING:
+    from worldsum.examples import example
+    from worldsum.formats import load
+    from worldsum.models.answers import BestWorld, Cost, Distribution, Entailment, Independence, Joint, LogZ, Marginals, Probability, World
+    from worldsum.models.bayes import BayesNet
+    from worldsum.models.likelihood import Likelihood
+    from worldsum.models.logical import KnowledgeBase, MarkovLogic
+    from worldsum.models.markov import MarkovNet, Potential
+    from worldsum.models.model import Model
+    from worldsum.models.nodes import CPT
+    from worldsum.models.noisy import NoisyMax, NoisyOr
+    from worldsum.models.warming import warm_up
+
+__all__ = [
+    "CPT", "BayesNet", "BestWorld", "Cost", "Distribution", "Entailment", "Error", "ImpossibleEvidence",
+    "Independence", "Joint", "KnowledgeBase", "Likelihood", "LogZ", "Marginals", "MarkovLogic", "MarkovNet",
+    "Model", "ModelError", "NoisyMax", "NoisyOr", "ParseError", "Potential", "Probability", "TooLarge",
+    "UnknownName", "World", "example", "load", "warm_up",
+]  # fmt: skip
+
+# A script pays only for the modules that it uses.
+_HOMES = {
+    "examples": "example",
+    "formats": "load",
+    "models.answers": "BestWorld Cost Distribution Entailment Independence Joint LogZ Marginals Probability World",
+    "models.bayes": "BayesNet",
+    "models.likelihood": "Likelihood",
+    "models.logical": "KnowledgeBase MarkovLogic",
+    "models.markov": "MarkovNet Potential",
+    "models.model": "Model",
+    "models.nodes": "CPT",
+    "models.noisy": "NoisyMax NoisyOr",
+    "models.warming": "warm_up",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from worldsum.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,35 @@
+"""The `worldsum` command."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from worldsum.errors import Error
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        from worldsum.cli.arguments import parse
+        from worldsum.cli.commands import run
+        from worldsum.cli.output import printable, showing_progress, write_report
+
+        options = parse(arguments)
+        with showing_progress():
+            report = run(options)
+        if report is not None:
+            write_report(report, options.json, options.output)
+        sys.stdout.flush()
+    except Error as error:
+        print(f"worldsum: {printable(str(error), keep=chr(10))}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("worldsum: the system ran out of memory; give a smaller --memory", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

@@ -1,0 +1,77 @@
+"""The command line's options."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+
+from worldsum.cli import commands
+
+
+def parse(arguments: Sequence[str] | None) -> Namespace:
+    parser = ArgumentParser(
+        prog="worldsum",
+        description="P(formula | formula) in logic, Bayesian networks, Markov networks and Markov logic.",
+        epilog='Try: worldsum query sprinkler "P(Rain | Wet)"',
+    )
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    output, model = _output_options(), _model_options()
+
+    def add(command: Callable[..., object], name: str = "", *parents: ArgumentParser) -> ArgumentParser:
+        summary = command.__doc__
+        subparser = subcommands.add_parser(name or command.__name__, help=summary, description=summary, parents=parents or [model, output])
+        subparser.set_defaults(command=command)
+        return subparser
+
+    add(commands.query).add_argument("formula", metavar="FORMULA", help='such as "Rain and not Wet" or "P(Rain | Wet)"')
+    add(commands.marginals).add_argument("targets", nargs="*", metavar="TARGET", help="a variable, an atom or a predicate; all by default")
+    best = add(commands.best_world, "map")
+    best.add_argument("--over", action="append", metavar="A,B", help="maximise these, and sum the others out")
+    best.add_argument("--top", type=int, metavar="K", help="list the K best")
+    add(commands.logz)
+    add(commands.entails).add_argument("formula", metavar="FORMULA")
+    independent = add(commands.independent)
+    independent.add_argument("a", metavar="A")
+    independent.add_argument("b", metavar="B")
+    independent.add_argument("--observed", action="append", metavar="C,D", help="variables whose states are known")
+    add(commands.sample).add_argument("-n", type=int, default=10, help="how many worlds (default: 10)")
+    predict = add(commands.predict)
+    predict.add_argument("data", metavar="DATA", help="a CSV or Parquet file with a column for each observed variable")
+    predict.add_argument("--target", action="append", required=True, metavar="T", help="a variable or a formula; repeat for more")
+    predict.add_argument("--keep", action="append", metavar="A,B", help="columns to copy into the result")
+    predict.add_argument("--impossible", choices=["error", "empty"], default="error", help="what an impossible row gives")
+    add(commands.info)
+    add(commands.examples, "", output)
+
+    # argparse cannot take targets that come after an option, so those are left over.
+    options, rest = parser.parse_known_args(arguments)
+    if rest and (not hasattr(options, "targets") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)} (put a formula in quotes)")
+    if rest:
+        options.targets += rest
+    return options
+
+
+def _output_options() -> ArgumentParser:
+    parser = ArgumentParser(add_help=False)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the result to a file")
+    return parser
+
+
+def _model_options() -> ArgumentParser:
+    parser = ArgumentParser(add_help=False)
+    parser.add_argument("model", metavar="MODEL", help="a .bif, .uai, .mln or .kb file, or the name of an example")
+    evidence = parser.add_argument_group("evidence (each may be repeated)")
+    evidence.add_argument("--given", action="append", metavar="FORMULA", help="what is known")
+    evidence.add_argument("--evidence", action="append", metavar="FILE", help="a .evid or .db file")
+    evidence.add_argument("--closed", action="append", metavar="PRED,...", help="predicates that are false unless listed")
+    evidence.add_argument("--do", action="append", metavar="A=a", help="set a variable from outside; needs --causal")
+    evidence.add_argument("--causal", action="store_true", help="declare that the network's arrows are causes")
+    budget = parser.add_argument_group("budget")
+    budget.add_argument("--method", default="auto", help="auto or exact")
+    budget.add_argument("--memory", metavar="SIZE", help="such as 2GB (default: half of what is free)")
+    budget.add_argument("--seconds", type=float, help="refuse work that would take longer (default: 30)")
+    budget.add_argument("--threads", type=int, help="default: every core")
+    budget.add_argument("--seed", type=int, help="makes samples repeatable")
+    return parser

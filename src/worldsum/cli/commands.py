@@ -1,0 +1,183 @@
+"""Each command calls the public interface, and says how its answer reads."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+import worldsum as ws
+from worldsum.cli.output import Report, number
+from worldsum.errors import nearest
+from worldsum.examples import DESCRIPTIONS
+from worldsum.logic.syntax import unquoted
+from worldsum.models.model import Model
+from worldsum.runtime.budget import format_bytes, format_seconds
+
+_LISTED_NAME = re.compile(r'(?:"(?:[^"\\]|\\.)*"|\([^)]*\)|[^,])+')
+
+
+def query(model: Model, options: Namespace) -> Report:
+    """the probability of a formula"""
+    answer = model.prob(options.formula, _given(options), **_budget(options))
+    formula, given = options.formula.strip(), _given(options)
+    title = formula if formula.startswith("P(") and formula.endswith(")") else f"P({formula}{f' | {given}' if given else ''})"
+    title += f" given {given}" if given and title == formula else ""
+    data = {"probability": answer, "log": _finite(answer.log), **_labels(answer)}
+    return Report(data, lambda: [(title, answer)])
+
+
+def marginals(model: Model, options: Namespace) -> Report:
+    """the distribution of each variable"""
+    answer = model.marginals(_names(options.targets, model) or None, _given(options), **_budget(options))
+    shares = {name: {str(state): share for state, share in states.items()} for name, states in answer.items()}
+    errors = {name: {state: share.error for state, share in states.items()} for name, states in shares.items()}
+    data = {"marginals": shares, "errors": errors, "exact": answer.exact, "method": answer.method}
+    return Report(data, lambda: [(name, *pair) for name, states in shares.items() for pair in states.items()], ("variable", "state", "probability"))
+
+
+def best_world(model: Model, options: Namespace) -> Report:
+    """the most likely world"""
+    over = _names(options.over, model) or None
+    worlds = model.top(1 if options.top is None else options.top, over, _given(options), **_budget(options))
+    described = [{"assignment": _texts(world), "log_weight": world.log_weight} for world in worlds]
+    data = {**described[0], "upper_bound": worlds[0].upper_bound, "exact": worlds[0].exact}
+    rows = [(name, *(str(world[name]) for world in worlds)) for name in worlds[0]]
+    rows.append(("log weight", *(number(world.log_weight) for world in worlds)))
+    headers = ("state",) if options.top is None else tuple(f"#{rank + 1}" for rank in range(len(worlds)))
+    return Report(data if options.top is None else {**data, "top": described}, lambda: rows, ("variable", *headers))
+
+
+def logz(model: Model, options: Namespace) -> Report:
+    """the natural log of the total weight of the worlds"""
+    answer = model.log_z(_given(options), **_budget(options))
+    data = {"log_z": _finite(answer), "bounds": [_finite(bound) for bound in answer.bounds], **_labels(answer)}
+    return Report(data, lambda: [("ln Z", number(answer))])
+
+
+def entails(model: Model, options: Namespace) -> Report:
+    """whether a formula must hold, or a world where it fails"""
+    answer = model.entails(options.formula, _given(options), **_budget(options))
+    world = None if answer.counterexample is None else _texts(answer.counterexample)
+    verdict = "Yes: it holds in every possible world." if answer else "No: it fails in this world."
+    return Report({"entails": bool(answer), "counterexample": world}, lambda: list((world or {}).items()), verdict=verdict)
+
+
+def independent(model: Model, options: Namespace) -> Report:
+    """whether the graph makes variables independent, or a path between them"""
+    observed = [*_names(options.observed, model), *(options.given or ())]
+    answer = model.independent(_names([options.a], model), _names([options.b], model), observed)
+    verdict = "Yes: every path is blocked." if answer.path is None else f"No: this path is open: {' - '.join(answer.path)}"
+    return Report({"independent": bool(answer), "path": answer.path}, list, verdict=verdict)
+
+
+def sample(model: Model, options: Namespace) -> Report | None:
+    """draw worlds, as CSV or Parquet"""
+    from worldsum.formats.tables import table_writer
+
+    frame = model.sample(options.n, _given(options), backend="arrow", **_budget(options))
+    if options.json:
+        return Report({"samples": frame.to_pylist()}, list)
+    with table_writer(options.output or sys.stdout.buffer) as write:
+        write(frame)
+    return None
+
+
+def predict(model: Model, options: Namespace) -> Report | None:
+    """score each row of a table"""
+    output = None if options.json else options.output or sys.stdout.buffer
+    keep = [name.strip() for names in options.keep or () for name in names.split(",")]
+    frame = model.predict(
+        options.data, options.target, _given(options), impossible=options.impossible, keep=keep, output=output, **_budget(options)
+    )
+    return Report({"rows": frame.astype(object).where(frame.notna(), None).to_dict("records")}, list) if options.json else None
+
+
+def info(model: Model, options: Namespace) -> Report:
+    """describe a model, and what an exact answer would cost"""
+    sizes = [len(states) for states in model.variables.values()]
+    data: dict[str, Any] = {"kind": model.kind, "variables": len(sizes), "most_states": max(sizes, default=0)}
+    if isinstance(model, ws.BayesNet):
+        data |= {"arrows": sum(map(len, model.parents.values())), "causal": model.is_causal}
+    elif isinstance(model, ws.MarkovNet):
+        data["potentials"] = len(model.potentials)
+    elif isinstance(model, ws.MarkovLogic | ws.KnowledgeBase):
+        data |= {"rules": len(model.rules), "predicates": list(model.predicates), "closed": list(model.closed)}
+    rows = [(key.replace("_", " "), ", ".join(value) or "none" if isinstance(value, list) else str(value)) for key, value in data.items()]
+    try:
+        cost = model.plan(given=_given(options), **_budget(options))
+    except (ws.TooLarge, ws.ModelError) as refusal:
+        data |= {"plan": None, "refusal": str(refusal)}
+        rows.append(("all marginals", str(refusal).partition("\n")[0]))
+    else:
+        data["plan"] = cost._asdict()
+        rows += [("all marginals", f"{cost.multiplications:,.0f} multiplications"), ("memory for tables", format_bytes(cost.memory))]
+        rows += [("time, roughly", format_seconds(cost.seconds)), ("slices", f"{cost.slices:,}")]
+    return Report(data, lambda: rows)
+
+
+def examples() -> Report:
+    """list the models that come with worldsum"""
+    return Report({"examples": DESCRIPTIONS}, lambda: list(DESCRIPTIONS.items()))
+
+
+def run(options: Namespace) -> Report | None:
+    if options.command is examples:
+        return examples()
+    model = _model(options)
+    report: Report | None = options.command(model, options)
+    return report and report._replace(data={**report.data, "closed": list(model.closed)})
+
+
+def _model(options: Namespace) -> Model:
+    name = options.model
+    if name in DESCRIPTIONS and not os.path.isfile(name):
+        model = ws.example(name)
+    elif os.path.exists(name) or "." in name:
+        model = ws.load(name)
+    else:
+        meant = nearest(name, DESCRIPTIONS)
+        raise ws.Error(f"'{name}' is neither a file nor an example; " + (f"did you mean '{meant}'?" if meant else "try `worldsum examples`"))
+    if options.causal or options.do:
+        if not isinstance(model, ws.BayesNet):
+            raise ws.Error(f"--causal and --do need a Bayesian network, and this is a {model.kind}")
+        model = model.causal() if options.causal else model
+        model = model.do(", ".join(options.do)) if options.do else model
+    for path in options.evidence or ():
+        model = model.observe(PurePath(path))
+    return model.observe(closed=_names(options.closed)) if options.closed else model
+
+
+def _given(options: Namespace) -> str | None:
+    formulas = [formula for formula in options.given or () if formula.strip()]
+    return formulas[0] if len(formulas) == 1 else ", ".join(f"({formula})" for formula in formulas) or None
+
+
+def _budget(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("method", "memory", "seconds", "threads", "seed")}
+
+
+def _names(lists: Iterable[str] | None, model: Model | None = None) -> list[str]:
+    """Names from lists such as `A,B`. A comma in brackets or quotes, or in a variable's own name, stays."""
+    names = []
+    for text in lists or ():
+        parts = [text] if model and text in model.variables else [part.strip() for part in _LISTED_NAME.findall(text)]
+        names += [unquoted(part) if len(part) > 1 and part[0] == part[-1] == '"' else part for part in parts]
+    return names
+
+
+def _labels(answer: ws.Probability | ws.LogZ) -> dict[str, object]:
+    return {"exact": answer.exact, "error": answer.error, "method": answer.method}
+
+
+def _texts(world: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(state) for name, state in world.items()}
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,108 @@
+"""Prints answers: as JSON, as plain lines, or in a terminal as a table with bars."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from worldsum.formats.files import write_text
+from worldsum.models.answers import Probability
+from worldsum.runtime.progress import reporting_to
+
+_BAR_WIDTH = 24
+_QUIET_SECONDS = 0.7
+
+
+class Report(NamedTuple):
+    """An answer as JSON data, and as rows of text and probabilities."""
+
+    data: dict[str, Any]
+    rows: Callable[[], Sequence[Sequence[str | Probability]]]
+    headers: tuple[str, ...] = ()
+    verdict: str = ""
+
+
+def write_report(report: Report, as_json: bool, path: str | None) -> None:
+    if not as_json and path is None and sys.stdout.isatty():
+        _draw(report)
+        return
+    text = json.dumps(report.data, default=str) if as_json else "\n".join(_plain_lines(report))
+    if path is None:
+        print(text)
+    else:
+        with write_text(path) as file:
+            print(text, file=file)
+
+
+def number(value: float) -> str:
+    if isinstance(value, Probability) and value < 1e-300 and value.log > -math.inf:
+        exponent, fraction = divmod(value.log / math.log(10), 1)
+        return f"{10**fraction:.6g}e{exponent:.0f}"
+    return f"{value:.12g}"
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Names come from files, and a control character in one must not reach the terminal as such."""
+    return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
+
+
+def _cell(value: str | float) -> str:
+    return printable(value) if isinstance(value, str) else number(value)
+
+
+def _plain_lines(report: Report) -> Iterator[str]:
+    if report.verdict:
+        yield printable(report.verdict)
+    rows = [[_cell(value) for value in row] for row in report.rows()]
+    rows = [list(report.headers), *rows] if report.headers else rows
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()
+
+
+def _draw(report: Report) -> None:
+    from rich.bar import Bar
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(highlight=False)
+    if report.verdict:
+        console.print(Text(printable(report.verdict)))
+    table = Table(*report.headers, box=None, show_header=bool(report.headers), pad_edge=False, header_style="dim")
+    previous = None
+    for first, *rest in report.rows():
+        cells: list[Any] = [Text("" if first == previous else _cell(first), style="bold"), *(Text(_cell(value)) for value in rest)]
+        if isinstance(rest[-1], Probability):
+            cells.append(Bar(1, 0, rest[-1], width=_BAR_WIDTH, color="cyan"))
+        table.add_row(*cells)
+        previous = first
+    for column in table.columns:
+        column.overflow = "fold"  # never cut a name or a digit
+    if table.rows:
+        console.print(table)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """In a terminal, show a bar on standard error once the work has gone on for a while."""
+    started = time.monotonic()
+    shown: list[Any] = []
+
+    def show(activity: str, done: float, total: float | None) -> None:
+        if not shown and time.monotonic() - started > _QUIET_SECONDS:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            progress = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            shown.extend([progress, progress.add_task(activity, total=total)])
+        if shown:
+            shown[0].update(shown[1], description=activity, completed=done, total=total)
+
+    with ExitStack() as stack, reporting_to(show if sys.stderr.isatty() else None):
+        yield

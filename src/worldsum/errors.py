@@ -1,0 +1,55 @@
+"""Every error that a user can cause."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+
+class Error(Exception):
+    """Base of all errors that bad input can cause. The message names the cause and its place."""
+
+
+class ParseError(Error):
+    """A formula or a file is not well formed."""
+
+
+class ModelError(Error):
+    """A model breaks the rules of its kind: a cycle, a bad table, a clash of types."""
+
+
+class UnknownName(Error, KeyError):
+    """The model has no such variable, state, predicate or constant."""
+
+    __str__ = Exception.__str__  # KeyError would put quotes round the message
+
+
+class ImpossibleEvidence(Error):
+    """No world agrees with both the model and the evidence."""
+
+
+class TooLarge(Error):
+    """The job does not fit the memory or the time allowed. The message says what it would need."""
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    """Items for a message, cut short when there are many."""
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that `name` is most likely a slip for."""
+    from difflib import get_close_matches
+
+    folded = {candidate.casefold(): candidate for candidate in known}
+    matches = get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def unknown(kind: str, name: object, known: Iterable[str], owner: str = "") -> UnknownName:
+    """The error for a name that is not among the `known` ones, with the nearest of them."""
+    known = list(known)
+    message = f"unknown {kind} '{name}'" + (f" of {owner}" if owner else "")
+    if suggestion := nearest(str(name), known):
+        return UnknownName(f"{message}; did you mean '{suggestion}'?")
+    return UnknownName(f"{message}; known: {listing(known)}" if known else message)

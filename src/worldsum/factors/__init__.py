@@ -1,0 +1,1 @@
+"""The factor graph: flat arrays, numbered variables, no names."""

@@ -1,0 +1,147 @@
+"""The one form to which every model is lowered."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from worldsum.runtime.arrays import Flags, Floats, Ints, starts_of
+
+_SMALLEST_LOG = -700.0  # exp of anything less is at the edge of what a float holds
+
+
+class Scopes(NamedTuple):
+    """The shapes of some tables. Table t covers `variables[starts[t]:starts[t + 1]]`."""
+
+    sizes: Ints  # the number of states of every variable of the graph
+    starts: Ints
+    variables: Ints
+
+
+class FactorGraph:
+    """A world weighs exp(log_constant) times the product of its entries in all factors.
+
+    Factor 0 is the number 1. Every variable is in some factor. A factor's entries lie in `values`
+    with the last variable of its scope changing fastest.
+    """
+
+    def __init__(
+        self,
+        scopes: Scopes,
+        value_starts: Ints,
+        values: Floats,
+        children: Ints,
+        log_constant: float,
+        extreme_logs: dict[int, Floats],
+    ) -> None:
+        self.scopes = scopes
+        self.sizes = scopes.sizes
+        self.value_starts = value_starts
+        self.values = values
+        self.children = children  # the variable that a conditional table sums to 1 over, else -1
+        self.log_constant = log_constant
+        self.extreme_logs = extreme_logs  # logs of the factors whose entries `values` cannot hold
+
+    def __len__(self) -> int:
+        return len(self.children)
+
+    def scope(self, factor: int) -> Ints:
+        return self.scopes.variables[self.scopes.starts[factor] : self.scopes.starts[factor + 1]]
+
+    def entries(self, factor: int) -> slice:
+        return slice(self.value_starts[factor], self.value_starts[factor + 1])
+
+    @cached_property
+    def log_values(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.values)
+        for factor, exact in self.extreme_logs.items():
+            logs[self.entries(factor)] = exact
+        return logs
+
+    @cached_property
+    def zeros(self) -> Flags:
+        """Which entries make a world impossible. An entry that merely underflowed does not."""
+        return self.log_values == -np.inf if self.extreme_logs else self.values == 0  # type: ignore[no-any-return]
+
+    @cached_property
+    def has_zeros(self) -> Flags:
+        return np.logical_or.reduceat(self.zeros, self.value_starts[:-1])
+
+    @cached_property
+    def ranges(self) -> Floats:
+        """For each factor, bounds on its entries other than zero: shape (factors, 2)."""
+        ranges = np.empty((len(self), 2))
+        ranges[:, 1] = np.maximum.reduceat(self.values, self.value_starts[:-1])
+        ranges[:, 0] = np.minimum.reduceat(np.where(self.values > 0, self.values, np.inf), self.value_starts[:-1])
+        ranges[ranges[:, 1] == 0] = 1.0
+        return ranges
+
+
+class GraphBuilder:
+    """Collects variables and factors, on top of those of `base` if there is one."""
+
+    def __init__(self, sizes: Iterable[int] = (), base: FactorGraph | None = None) -> None:
+        self.sizes: list[int] = [*(base.sizes.tolist() if base else ()), *sizes]
+        self._base = base
+        self._scopes: list[Sequence[int]] = []
+        self._tables: list[Floats] = []
+        self._children: list[int] = []
+        self._log_constants = [base.log_constant if base else 0.0]
+        self._extreme_logs = dict(base.extreme_logs) if base else {}
+        if base is None:
+            self.add((), np.ones(1))
+
+    def add_variable(self, size: int) -> int:
+        self.sizes.append(size)
+        return len(self.sizes) - 1
+
+    def add(self, scope: Sequence[int], table: Floats, child: int = -1) -> None:
+        # A variable with one state changes no entry's position, and would only widen the plan.
+        self._scopes.append([variable for variable in scope if self.sizes[variable] > 1])
+        self._tables.append(table.ravel())
+        self._children.append(child if child >= 0 and self.sizes[child] > 1 else -1)
+
+    def add_logs(self, scope: Sequence[int], logs: Floats) -> None:
+        """A factor given by the logs of its entries, which must be finite."""
+        largest = float(logs.max())
+        self._log_constants.append(largest)
+        logs = logs.ravel() - largest
+        if logs.min() < _SMALLEST_LOG:
+            self._extreme_logs[len(self._base or ()) + len(self._tables)] = logs
+        self.add(scope, np.exp(np.maximum(logs, _SMALLEST_LOG)))
+
+    def add_log_constant(self, log: float) -> None:
+        self._log_constants.append(log)
+
+    def build(self) -> FactorGraph:
+        base = self._base
+        first_new = len(base.sizes) if base else 0
+        for variable in sorted(set(range(first_new, len(self.sizes))).difference(*self._scopes)):
+            self._scopes.append([variable])
+            self._tables.append(np.ones(self.sizes[variable]))
+            self._children.append(-1)
+        widths = np.array([len(scope) for scope in self._scopes], np.int64)
+        lengths = np.array([len(table) for table in self._tables], np.int64)
+        variables = np.fromiter(chain.from_iterable(self._scopes), np.int64)
+        children = np.array(self._children, np.int64)
+        tables = self._tables
+        if base:
+            widths = np.concatenate([np.diff(base.scopes.starts), widths])
+            lengths = np.concatenate([np.diff(base.value_starts), lengths])
+            variables = np.concatenate([base.scopes.variables, variables])
+            children = np.concatenate([base.children, children])
+            tables = [base.values, *tables]
+        return FactorGraph(
+            Scopes(np.array(self.sizes, np.int64), starts_of(widths), variables),
+            starts_of(lengths),
+            np.concatenate(tables, dtype=np.float64),
+            children,
+            math.fsum(self._log_constants),
+            self._extreme_logs,
+        )

@@ -1,0 +1,85 @@
+"""Files: one module a format, chosen by the file's extension."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from worldsum.errors import Error, listing
+from worldsum.formats.files import extension_of, read_text, write_text
+
+if TYPE_CHECKING:
+    from worldsum.models.frames import Rows
+    from worldsum.models.model import Model, Path
+    from worldsum.models.scoring import Scorer
+
+# Each module has `read(source)` and `write(model)`; for evidence, `read` takes the model too.
+_MODEL_FORMATS = {".bif": "bif", ".uai": "uai", ".mln": "mln", ".kb": "kb"}
+_EVIDENCE_FORMATS = {".evid": "evid", ".db": "db"}
+
+
+def load(path: Path) -> Model:
+    """Read a model from a .bif, .uai, .mln or .kb file, which may end in .gz."""
+    if is_evidence_file(path):
+        raise Error(f"{os.fspath(path)} holds evidence, not a model: pass it to observe, or to --evidence")
+    return _format(path, _MODEL_FORMATS, "a model").read(read_text(path))  # type: ignore[no-any-return]
+
+
+def save(model: Model, path: Path, evidence: Path | None = None) -> None:
+    """A .evid or .db `path` takes the evidence alone. Nothing is written unless everything can be."""
+    if evidence is None and is_evidence_file(path):
+        texts = {path: _format(path, _EVIDENCE_FORMATS, "evidence").write(model)}
+    else:
+        texts = {path: _format(path, _MODEL_FORMATS, "a model").write(model)}
+        if evidence is not None:
+            texts[evidence] = _format(evidence, _EVIDENCE_FORMATS, "evidence").write(model)
+        elif model._has_evidence():
+            raise Error(f"{os.fspath(path)} cannot hold this model's evidence; name a .evid or .db file for it: save(path, evidence=...)")
+    with ExitStack() as stack:
+        for target, text in texts.items():
+            stack.enter_context(write_text(target)).write(text)
+
+
+def is_evidence_file(path: Path) -> bool:
+    return extension_of(path) in _EVIDENCE_FORMATS
+
+
+def read_evidence(path: Path, model: Model) -> Any:
+    return _format(path, _EVIDENCE_FORMATS, "evidence").read(read_text(path), model)
+
+
+def row_batches(rows: Any) -> Iterator[Rows]:
+    """A frame as one batch, or a file as several; always at least one."""
+    from worldsum.formats.tables import read_table
+    from worldsum.models.frames import Rows
+
+    return read_table(rows) if isinstance(rows, str | os.PathLike) else iter([Rows(rows)])
+
+
+def score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
+    """The answers as a frame (of pandas, for a file), or None once they are written to `output`."""
+    from worldsum.formats.tables import table_writer
+
+    if output is None:
+        frames = [scorer.predict(batch) for batch in row_batches(rows)]
+        scorer.finish()
+        if not isinstance(rows, str | os.PathLike):
+            return frames[0]
+        import pyarrow as pa
+
+        return pa.concat_tables(frames).to_pandas()
+    with table_writer(output) as write:
+        for batch in row_batches(rows):
+            write(scorer.predict(batch))
+        scorer.finish()
+    return None
+
+
+def _format(path: Path, formats: dict[str, str], content: str) -> Any:
+    module = formats.get(extension_of(path))
+    if module is None:
+        raise Error(f"{os.fspath(path)}: the name of a file with {content} must end in one of {listing(list(formats))}, with or without .gz")
+    return import_module(f"{__name__}.{module}")

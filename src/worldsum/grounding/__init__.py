@@ -1,0 +1,1 @@
+"""First-order rules and facts, and the ground factors that they stand for."""

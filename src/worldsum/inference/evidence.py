@@ -1,0 +1,51 @@
+"""Evidence about numbered variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from worldsum.logic.propositions import Proposition, Test, factors_of, sizes_in
+
+Weights = tuple[int, tuple[float, ...]]
+
+
+class Evidence(NamedTuple):
+    """Observed states, weights on the states of a variable, and anything else that must hold."""
+
+    states: dict[int, int]
+    weights: tuple[Weights, ...] = ()
+    constraints: tuple[Proposition, ...] = ()
+
+    def is_empty(self) -> bool:
+        return not (self.states or self.weights or self.constraints)
+
+    def merged(self, other: Evidence) -> Evidence:
+        if self is NO_EVIDENCE or other is NO_EVIDENCE:
+            return other if self is NO_EVIDENCE else self
+        states = self.states | other.states
+        clash = any(states[variable] != state for variable, state in self.states.items())
+        constraints = self.constraints + other.constraints + ((False,) if clash else ())
+        return Evidence(states, self.weights + other.weights, constraints)
+
+    def groups(self) -> list[list[int]]:
+        """The variables that each piece of evidence, other than a plain state, ties together."""
+        return [[variable] for variable, _ in self.weights] + [list(sizes_in(part)) for part in self.constraints]
+
+
+NO_EVIDENCE = Evidence({})
+
+
+def evidence_from(propositions: Iterable[Proposition]) -> Evidence:
+    states: dict[int, int] = {}
+    weights: list[Weights] = []
+    constraints: list[Proposition] = []
+    for proposition in propositions:
+        for part in factors_of(proposition):
+            if not isinstance(part, Test):
+                constraints.append(part)
+            elif sum(part.allowed) > 1:
+                weights.append((part.variable, tuple(map(float, part.allowed))))
+            elif not part.allowed[states.setdefault(part.variable, part.allowed.index(True))]:
+                constraints.append(False)
+    return Evidence(states, tuple(weights), tuple(constraints))

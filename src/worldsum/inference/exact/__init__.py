@@ -1,0 +1,1 @@
+"""The exact engine: simplify, choose a tree, schedule, lay out, run."""

@@ -1,0 +1,209 @@
+"""Runs a plan: over rows and slices, on threads, in turns short enough for Ctrl-C.
+
+How work is cut up never depends on the number of threads in a way that changes a sum's order, so
+neither does any digit of an answer.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from worldsum.factors.graph import FactorGraph
+from worldsum.inference.exact.layout import BLOCKS, KIND
+from worldsum.inference.exact.planner import Plan
+from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PREPARE, PROBABILITIES, TINY, WHOLE, run
+from worldsum.inference.exact.schedule import MAX, SUM
+from worldsum.runtime.arrays import Floats, Ints, States
+from worldsum.runtime.budget import Budget
+from worldsum.runtime.progress import report
+from worldsum.runtime.tasks import run_tasks
+
+# Amounts of work, in operations.
+_WORTH_THREADS = 2.0**19
+_TURN = 2.0**23
+_LONGEST_TASK = 2.0**25
+
+_KEPT_ARENA_CELLS = 2**24
+_SLICES_AT_ONCE = 256
+_ALL_BLOCKS = (WHOLE, 0)
+_thread = threading.local()
+
+
+class Findings(NamedTuple):
+    """Evidence on single variables, a column for each row of data."""
+
+    states: States  # (variables, rows), with -1 where unobserved
+    weight_starts: Ints = np.zeros(0, np.int64)  # each variable's first row of `weights` or -1; may be empty
+    weights: Floats = np.zeros((0, 1))
+
+    def columns(self, chosen: Ints) -> Findings:
+        weights = np.take(self.weights, chosen, axis=1) if len(self.weights) else self.weights
+        return Findings(np.take(self.states, chosen, axis=1), self.weight_starts, weights)
+
+
+class Results(NamedTuple):
+    """What a run reports, a column for each row of data."""
+
+    cells: Floats
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.cells[PROBABILITIES : len(self.cells) // 2 + 1]
+
+    def logs(self) -> Floats:
+        """Logs of the probabilities, right even where those underflow."""
+        logs = self.cells[len(self.cells) // 2 + 1 :].copy()
+        return np.log(self.probabilities, out=logs, where=self.probabilities >= TINY)
+
+    def tiny_log(self, cell: int) -> float:
+        """The log of one of the first row's probabilities that is below TINY."""
+        return self.cells.item(len(self.cells) // 2 + 1 + cell, 0)
+
+    def log_totals(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.cells[MANTISSA]) + self.cells[LOG_SCALE]
+
+
+def execute(graph: FactorGraph, plan: Plan, findings: Findings, budget: Budget) -> Results:
+    if not plan.sliced:
+        return Results(Run(graph, plan, findings).all_rows(budget))
+    merged = None
+    for slices in slices_of(plan, findings):
+        results = Run(graph, plan, slices).all_rows(budget)
+        merged = _merge(Results(results if merged is None else np.hstack([merged.cells, results])))
+    assert merged is not None
+    return merged
+
+
+def slices_of(plan: Plan, findings: Findings, at_once: int = _SLICES_AT_ONCE) -> Iterator[Findings]:
+    """One row of findings as many: a row for each slice."""
+    sizes = plan.schedule.tables.sizes[list(plan.sliced)]
+    for first in range(0, plan.slices, at_once):
+        numbers = np.arange(first, min(first + at_once, plan.slices))
+        slices = findings.columns(np.zeros_like(numbers))
+        if plan.sliced:
+            slices.states[list(plan.sliced)] = np.unravel_index(numbers, tuple(sizes))
+        yield slices
+
+
+def _merge(parts: Results) -> Results:
+    """The results for the union of disjoint sets of worlds."""
+    log_totals = parts.log_totals()
+    peak = log_totals.max()
+    if peak == -np.inf:
+        return Results(parts.cells[:, :1])
+    shares = np.exp(log_totals - peak)
+    total = shares.sum()
+    logs = np.logaddexp.reduce(parts.logs() + (log_totals - peak - math.log(total)), axis=1)
+    probabilities = np.minimum((parts.probabilities * shares).sum(axis=1) / total, 1.0)
+    return Results(np.concatenate([[total, peak], probabilities, logs])[:, None])
+
+
+def _arena(cells: int) -> Floats:
+    """This thread's scratch space. It is kept, since fresh pages cost more than the sums done in them."""
+    arena: Floats | None = getattr(_thread, "arena", None)
+    if arena is None or len(arena) < cells:
+        _thread.arena = arena = None
+        block = np.empty(cells + 8)
+        arena = block[-block.ctypes.data % 64 // 8 :]
+        if cells <= _KEPT_ARENA_CELLS:
+            _thread.arena = arena
+    return arena
+
+
+class Run:
+    """A program and the rows that it is run on."""
+
+    def __init__(self, graph: FactorGraph, plan: Plan, findings: Findings) -> None:
+        self._graph, self._program, self._batch, self._findings = graph, plan.program, plan.batch, findings
+        self._rows = findings.states.shape[1]
+        self._work = plan.program.work.item(-1)
+        self._kernel = run.sized(min(self._work * self._rows, _TURN))
+        self.results = np.empty((PROBABILITIES + 2 * plan.schedule.result_cells, self._rows))
+
+    def all_rows(self, budget: Budget) -> Floats:
+        rows, batch, cells = self._rows, self._batch, self._program.arena_cells
+        if self._work * rows < _WORTH_THREADS * batch:
+            self._rows_between(0, rows)
+            return self.results
+        threads = budget.workers()
+        side_by_side = threads
+        while side_by_side > 1 and not budget.holds(8 * cells * side_by_side):
+            side_by_side -= 1
+        if rows > batch and self._work <= _LONGEST_TASK and (side_by_side > 1 or self._work < _TURN):
+            span = batch * math.ceil(4 * _WORTH_THREADS / self._work)
+
+            def task(first: int) -> None:
+                report("Summing", first, rows)
+                self._rows_between(first, min(first + span, rows))
+
+            run_tasks(task, range(0, rows, span), side_by_side)
+        else:
+            arena = _arena(cells)
+            for row in range(0, rows, batch):
+                self._in_turns(row, arena, threads)
+        return self.results
+
+    def one_row(self, budget: Budget) -> tuple[Floats, bool]:
+        """Run the only row. Returns the tables, valid until this thread's next run, and whether they hold logs."""
+        arena = _arena(self._program.arena_cells)
+        if self._work < _WORTH_THREADS:
+            return arena, self._rows_between(0, 1)
+        return arena, self._in_turns(0, arena, budget.workers())
+
+    def _call(self, steps: Ints, logs: bool, arena: Floats, first: int, last: int, blocks: tuple[int, int] = _ALL_BLOCKS) -> int:
+        graph, program = self._graph, self._program
+        values = graph.log_values if logs else graph.values
+        return self._kernel(
+            steps, program.tables, program.offsets, values, graph.ranges, logs,
+            *self._findings, arena, self.results, (first, last, self._batch), blocks,
+        )  # fmt: skip
+
+    def _rows_between(self, first: int, last: int) -> bool:
+        """Returns whether any needed logs."""
+        steps, arena = self._program.steps, _arena(self._program.arena_cells)
+        if self._graph.extreme_logs:
+            self._call(steps, True, arena, first, last)
+            return True
+        logs = False
+        while (unsafe := self._call(steps, False, arena, first, last)) >= 0:
+            first, logs = min(unsafe + self._batch, last), True
+            self._call(steps, True, arena, unsafe, first)
+        return logs
+
+    def _in_turns(self, row: int, arena: Floats, threads: int) -> bool:
+        """Run one batch, sharing its large steps among threads. Returns whether it needed logs."""
+        last = min(row + self._batch, self._rows)
+
+        def attempt(logs: bool) -> bool:
+            return self._each_turn(lambda steps, blocks: self._call(steps, logs, arena, row, last, blocks) < 0, row, threads)
+
+        if not self._graph.extreme_logs and attempt(logs=False):
+            return False
+        return attempt(logs=True)
+
+    def _each_turn(self, call: Callable[[Ints, tuple[int, int]], bool], row: int, threads: int) -> bool:
+        steps, work = self._program.steps, self._program.work
+        step_work = np.diff(work, prepend=0.0)
+        contraction = (steps[:, KIND] == SUM) | (steps[:, KIND] == MAX)
+        large = contraction & (steps[:, BLOCKS] > 1) & (step_work >= (_WORTH_THREADS / 2 if threads > 1 else _TURN))
+        ends = large | np.append(large[1:], True) | (np.diff(work // _TURN, prepend=0.0) > 0)
+        first = 0
+        for last in (np.flatnonzero(ends) + 1).tolist():
+            report("Summing", row + work[first] / work[-1], self._rows)
+            turn = steps[first:last]
+            if not call(turn, (PREPARE, 0) if large[first] else _ALL_BLOCKS):
+                return False
+            if large[first]:
+                blocks = int(turn[0, BLOCKS])
+                count = min(blocks, threads * math.ceil(step_work[first] / _TURN / threads))
+                pieces = [(blocks * piece // count, blocks * (piece + 1) // count) for piece in range(count)]
+                run_tasks(partial(call, turn), pieces, threads)
+            first = last
+        return True

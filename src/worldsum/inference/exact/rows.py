@@ -1,0 +1,64 @@
+"""The same sum for many rows of evidence."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from worldsum.errors import TooLarge
+from worldsum.inference.exact.engine import Engine, with_evidence
+from worldsum.inference.exact.execution import Findings, Results, execute
+from worldsum.inference.exact.planner import Plan
+from worldsum.runtime.budget import Budget
+from worldsum.runtime.progress import report, reporting_to
+from worldsum.runtime.tasks import run_tasks
+
+_CACHED_CELLS = 2**16
+_FEWEST_LANES, _MOST_LANES = 16, 128
+_WIDEST_BATCH_CELLS = 2**22
+_LONGEST_TASK = 2.0**25
+
+
+def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: Budget) -> Results:
+    """Marginals of the `wanted` variables in rising order, or with none, each row's total.
+
+    Rows go through one plan side by side, unless a plan for each row's own evidence is cheaper.
+    """
+    task = engine.marginals_task(wanted) if wanted else engine.total_task()
+    count = findings.states.shape[1]
+
+    def plan_alone(row: int) -> tuple[Plan, Findings]:
+        return engine.plan(task, findings.columns(np.array([row])), budget)
+
+    def answer_alone(row: int, budget: Budget) -> Results:
+        report("Scoring rows", row, count)
+        with reporting_to(None):
+            return execute(engine.graph, *plan_alone(row), budget)
+
+    try:
+        shared = engine.planner.special(with_evidence(task, findings), budget, runs=count)
+    except TooLarge:
+        shared = None
+    overhead = engine.planner.overhead(len(shared.leaves.factors) if shared else len(engine.graph))
+    if shared and not shared.sliced and shared.work < 4 * overhead:
+        return execute(engine.graph, _batched(engine, shared, count, budget), findings, budget)
+    probes = [plan_alone(row)[0] for row in range(0, count, max(1, count // 3))]
+    work = max(plan.work for plan in probes)
+    if shared and not shared.sliced and shared.work < 4 * (overhead + work):
+        return execute(engine.graph, _batched(engine, shared, count, budget), findings, budget)
+    threads = budget.workers()
+    if work < _LONGEST_TASK and budget.holds(4 * threads * max(plan.memory for plan in probes)):
+        rows = run_tasks(lambda row: answer_alone(row, budget._replace(threads=1)), range(count), threads)
+    else:
+        rows = [answer_alone(row, budget) for row in range(count)]
+    return Results(np.hstack([row.cells for row in rows]))
+
+
+def _batched(engine: Engine, plan: Plan, count: int, budget: Budget) -> Plan:
+    """As many rows side by side as stay in the processor's cache, and at least enough to fill its vectors."""
+    cells = plan.program.arena_cells
+    lanes = _MOST_LANES
+    while lanes > _FEWEST_LANES and (lanes * cells > _CACHED_CELLS or lanes > count):
+        lanes //= 2
+    if count < lanes or lanes * cells > _WIDEST_BATCH_CELLS or not budget.holds(16 * lanes * cells):
+        return plan
+    return engine.planner.batched(plan, lanes)

@@ -1,0 +1,132 @@
+"""Whole worlds from the exact engine: the best ones, and samples."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from worldsum.inference.exact.engine import Engine
+from worldsum.inference.exact.execution import Findings, Results, Run, slices_of
+from worldsum.inference.exact.layout import AT, CELLS
+from worldsum.inference.exact.planner import Plan
+from worldsum.inference.exact.simplify import MAXIMISED
+from worldsum.inference.exact.walk import choose_ranked, draw, draw_children, locate
+from worldsum.runtime.arrays import Floats, Ints, States
+from worldsum.runtime.budget import Budget
+from worldsum.runtime.progress import report
+
+_FEW_OPTIONS = 8
+
+
+def best_worlds(
+    engine: Engine, findings: Findings, over: list[int] | None, count: int, budget: Budget
+) -> list[tuple[float, States]]:
+    """Up to `count` possible worlds, best first, with their log weights less the graph's constant.
+
+    With `over`, the other variables are summed out, and their states mean nothing.
+    """
+    plan = engine.planner.general(MAXIMISED) if over is None else None
+    if plan is None or not budget.holds(plan.memory):
+        plan, findings = engine.plan(engine.best_task(over), findings, budget)
+    best: list[tuple[float, States]] = []
+    for one_slice in slices_of(plan, findings, 1) if plan.sliced else [findings]:
+        best += islice(_ranked_worlds(engine, plan, one_slice, budget), count)
+        best = sorted(best, key=lambda found: -found[0])[:count]
+    return best
+
+
+def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budget) -> Iterator[tuple[float, States]]:
+    """Each world after the first departs from an earlier one at one choice, and is best from there on."""
+    run = Run(engine.graph, plan, findings)
+    arena, logs = run.one_row(budget)
+    log_weight = Results(run.results).log_totals().item()
+    if log_weight == -math.inf:
+        return
+    choices = plan.schedule.choices.reshape(-1, 3)
+    ranks = np.zeros(len(choices), np.int64)
+    # A world that has been given waits here with its possible departures, the least costly last.
+    waiting: list[tuple[float, int, float, Ints, Floats, list[int]]] = []
+    free_from = turn = 0
+    while True:
+        world, regrets = findings.states.copy(), np.empty(len(choices))
+        choose = choose_ranked.sized(100 * len(choices))
+        choose(plan.schedule.tables, plan.program.tables, choices, arena, logs, ranks, world, regrets)
+        yield log_weight, world[:, 0]
+        departures = (free_from + np.argsort(regrets[free_from:], kind="stable"))[::-1].tolist()
+        candidates = [(log_weight, ranks, regrets, departures)]
+        if waiting:
+            candidates.append(heapq.heappop(waiting)[2:])
+        for weight, ranks, regrets, departures in candidates:
+            if departures and regrets[departures[-1]] < math.inf:
+                turn += 1
+                heapq.heappush(waiting, (regrets[departures[-1]] - weight, turn, weight, ranks, regrets, departures))
+        if not waiting:
+            return
+        loss, _, _, ranks, _, departures = waiting[0]
+        log_weight, free_from, ranks = float(-loss), departures.pop(), ranks.copy()
+        ranks[free_from] += 1
+
+
+def sample_worlds(engine: Engine, findings: Findings, count: int, random: np.random.Generator, budget: Budget) -> States | None:
+    """Independent worlds, as (variables, count); None if the evidence is impossible.
+
+    What the evidence depends on is drawn from the plan's tables, and the rest parents first.
+    """
+    graph = engine.graph
+    plan, findings = engine.plan(engine.total_task()._replace(walked=True), findings, budget)
+    if plan.sliced:
+        worlds = _sample_slices(engine, plan, findings, count, random, budget)
+    else:
+        worlds = _sample(engine, plan, findings, count, random, budget)
+    if worlds is None:
+        return None
+    for done, factor in enumerate(plan.leaves.barren[::-1].tolist()):
+        report("Sampling", done, len(plan.leaves.barren))
+        scope = graph.scope(factor)
+        cumulative = graph.values[graph.entries(factor)].reshape(-1, graph.sizes[scope[-1]]).cumsum(axis=1)
+        draw_children.sized(10 * count)(scope, graph.sizes, cumulative.ravel(), random.random(count), worlds)
+    return worlds
+
+
+def _sample_slices(
+    engine: Engine, plan: Plan, findings: Findings, count: int, random: np.random.Generator, budget: Budget
+) -> States | None:
+    totals = [Results(Run(engine.graph, plan, slices).all_rows(budget)).log_totals() for slices in slices_of(plan, findings)]
+    log_totals = np.concatenate(totals)
+    if log_totals.max() == -np.inf:
+        return None
+    shares = np.exp(log_totals - log_totals.max())
+    drawn = random.choice(len(shares), count, p=shares / shares.sum())
+    worlds = np.empty((len(engine.graph.sizes), count), np.int32)
+    for number, one_slice in enumerate(slices_of(plan, findings, 1)):
+        if len(members := np.flatnonzero(drawn == number)):
+            worlds[:, members] = _sample(engine, plan, one_slice, len(members), random, budget)
+    return worlds
+
+
+def _sample(
+    engine: Engine, plan: Plan, findings: Findings, count: int, random: np.random.Generator, budget: Budget
+) -> States | None:
+    run = Run(engine.graph, plan, findings)
+    arena, logs = run.one_row(budget)
+    if Results(run.results).log_totals().item() == -math.inf:
+        return None
+    scopes, tables = plan.schedule.tables, plan.program.tables
+    worlds = np.repeat(findings.states, count, axis=1)
+    in_turn = np.arange(count)
+    x_contexts, y_contexts = np.empty(count, np.int64), np.empty(count, np.int64)
+    choices = plan.schedule.choices.reshape(-1, 3).tolist()
+    for done, (x, y, removed) in enumerate(choices):
+        report("Sampling", done, len(choices))
+        locate.sized(10 * count)(scopes, x, removed, worlds, x_contexts)
+        locate.sized(10 * count)(scopes, y, removed, worlds, y_contexts)
+        options = int(scopes.sizes[scopes.variables[scopes.starts[x] :][:removed]].prod())
+        order = in_turn if options <= _FEW_OPTIONS else np.lexsort((x_contexts, y_contexts))
+        x_table, y_table = (arena[tables[table, AT] :][: tables[table, CELLS]] for table in (x, y))
+        work = 20 * count + min(count * options, len(x_table) * len(y_table) // options)
+        draw.sized(work)(scopes, x, removed, (x_table, y_table), logs, (x_contexts, y_contexts), order, random.random(count), worlds)
+    return worlds

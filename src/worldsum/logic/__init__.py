@@ -1,0 +1,1 @@
+"""Formulas: their text, their trees, and whether they can hold."""

@@ -1,0 +1,117 @@
+"""Formulas as they are written, before any name has a meaning."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from worldsum.errors import Error, ParseError
+
+AnyError = TypeVar("AnyError", bound=Error)
+
+# Anything but white space, control characters, ASCII punctuation (other than _) and logical symbols.
+_LETTER = r"[^\s\x00-/:-@\[-^`{-\x7f¬∧∨→↔∃∀≠]"
+NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_WORD = rf"{_LETTER}(?:[-.]?{_LETTER}|')*"
+NAME = re.compile(rf"(?>{NUMBER})(?![-.]?{_LETTER})|{_WORD}")
+
+
+_TRUTH_WORDS = dict.fromkeys(["true", "yes", "1", "t"], True) | dict.fromkeys(["false", "no", "0", "f"], False)
+
+
+class Source(NamedTuple):
+    """Text, and what to call it in an error."""
+
+    text: str
+    name: str
+
+    def place(self, offset: int) -> str:
+        return f"{self.name}, line {self.text.count(chr(10), 0, offset) + 1}"
+
+    def locate(self, error: AnyError, offset: int) -> AnyError:
+        """`error` again, with its line and column, and the text there."""
+        start = self.text.rfind("\n", 0, offset) + 1
+        left = max(start, offset - 60)
+        shown = self.text[left : offset + 40].partition("\n")[0].rstrip()
+        shown = "".join(character if character.isprintable() else " " for character in shown)
+        pointer = " " * (offset - left) + "^"
+        return type(error)(f"{self.place(offset)}, column {offset - start + 1}: {error}\n  {shown}\n  {pointer}")
+
+    def fault(self, message: str, offset: int) -> ParseError:
+        return self.locate(ParseError(message), offset)
+
+
+class Name(NamedTuple):
+    text: str
+    quoted: bool
+    offset: int
+
+
+class Atom(NamedTuple):
+    """`Rain` or `Friends(x, y)`, or with `values`: `Age=adult`, `Age in {a, b}`, `x = y`."""
+
+    name: Name
+    arguments: tuple[Name, ...] = ()
+    values: tuple[Name, ...] | None = None
+
+
+class Compound(NamedTuple):
+    """A connective (not, and, or, implies, iff) or, with `variables`, a quantifier (exists, forall)."""
+
+    operator: str
+    parts: tuple[Formula, ...]
+    height: int
+    variables: tuple[Name, ...] = ()
+
+
+Formula: TypeAlias = Atom | Compound
+
+
+def atoms_of(formula: Formula) -> Iterator[Atom]:
+    pending = [formula]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Atom):
+            yield part
+        else:
+            pending.extend(reversed(part.parts))
+
+
+def conjuncts(formula: Formula) -> Iterator[Formula]:
+    if isinstance(formula, Compound) and formula.operator == "and":
+        for part in formula.parts:
+            yield from conjuncts(part)
+    else:
+        yield formula
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("\r", "\\r") + '"'
+
+
+def unquoted(text: str) -> str:
+    inside = text[1:-1]
+    return re.sub(r'\\([\\"nr])', lambda escape: {"n": "\n", "r": "\r"}.get(escape[1], escape[1]), inside) if "\\" in inside else inside
+
+
+def spelled(name: str) -> str:
+    """A name as a formula spells it: in quotes only if it needs them."""
+    return name if NAME.fullmatch(name) else quoted(name)
+
+
+def atom_text(predicate: str, constants: tuple[str, ...]) -> str:
+    return f"{predicate}({','.join(map(spelled, constants))})" if constants else predicate
+
+
+def truth_of(text: str) -> bool | None:
+    """What a word means as a truth value, if anything."""
+    return _TRUTH_WORDS.get(text.lower())
+
+
+def is_truth_constant(atom: Atom) -> bool:
+    return not (atom.arguments or atom.values or atom.name.quoted) and atom.name.text.lower() in ("true", "false")
+
+
+def name_of(atom: Atom) -> str:
+    return atom_text(atom.name.text, tuple(argument.text for argument in atom.arguments))

@@ -1,0 +1,113 @@
+"""Bayesian networks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from types import MappingProxyType
+from typing import Self
+
+import numpy as np
+
+from worldsum.errors import Error, ModelError, listing, unknown
+from worldsum.factors.graph import FactorGraph, GraphBuilder
+from worldsum.inference.evidence import evidence_from
+from worldsum.logic.propositions import Proposition
+from worldsum.logic.syntax import Formula, Source
+from worldsum.models.model import Model, Structure
+from worldsum.models.nodes import Node, Table
+from worldsum.models.states import State
+from worldsum.models.vocabulary import Vocabulary
+from worldsum.runtime.arrays import Floats
+
+
+class BayesNet(Model):
+    """A directed graph without cycles, with a distribution for each node given its parents."""
+
+    kind = "Bayesian network"
+    _causal = False
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        nodes = list(nodes) if isinstance(nodes, Iterable) else [nodes]
+        named: set[str] = set()
+        for node in nodes:
+            if not isinstance(node, Node):
+                raise ModelError(f"a Bayesian network is a list of CPT, NoisyOr and NoisyMax nodes, not of {node!r}")
+            if node.name in named:
+                raise ModelError(f"two nodes are named {node.name}")
+            named.add(node.name)
+        self._vocabulary = words = Vocabulary([node.name for node in nodes], [node._states for node in nodes])
+        for node in nodes:
+            for parent in node.parents:
+                if parent not in named:
+                    raise ModelError(str(unknown("parent", parent, words.names, node.name)))
+        self._parents = [tuple(words.numbers[parent] for parent in node.parents) for node in nodes]
+        self._check_acyclic()
+        self._conditionals = [node._checked([words.states[parent] for parent in parents]) for node, parents in zip(nodes, self._parents)]
+        self._has_noise = any(conditional.has_noise for conditional in self._conditionals)
+
+    @cached_property
+    def _parent_names(self) -> dict[str, tuple[str, ...]]:
+        names = self._vocabulary.names
+        return {name: tuple(names[parent] for parent in parents) for name, parents in zip(names, self._parents)}
+
+    @property
+    def parents(self) -> Mapping[str, tuple[str, ...]]:
+        """Each variable's parents."""
+        return MappingProxyType(self._parent_names)
+
+    @property
+    def is_causal(self) -> bool:
+        return self._causal
+
+    def table(self, name: str) -> Floats:
+        """A node's conditional table. Its axes are the parents and then the node."""
+        _, variable = self._vocabulary.variable(name)
+        shape = [len(self._vocabulary.states[axis]) for axis in (*self._parents[variable], variable)]
+        return self._conditionals[variable].rows().reshape(shape).copy()
+
+    def causal(self) -> Self:
+        """This network, with your word that each arrow is a cause. Only then does `do` mean anything."""
+        return self._changed(_causal=True)
+
+    def do(self, assignment: str | Mapping[str, State]) -> Self:
+        """The network in which these variables are set from outside, so the arrows into them are cut."""
+        return self._set([self._vocabulary.event(assignment)])
+
+    def _intervened(self, interventions: Sequence[Formula], source: Source) -> Self:
+        return self._set([self._vocabulary.proposition(formula, source) for formula in interventions])
+
+    def _set(self, assignments: list[Proposition]) -> Self:
+        if not self._causal:
+            raise Error(
+                "`do` needs arrows that are causes, and an arrow is only a dependence until you say otherwise: "
+                "use net.causal() in Python, or --causal on the command line"
+            )
+        states, weights, constraints = evidence_from(assignments)
+        if weights or constraints:
+            raise Error("`do` sets each of its variables to one state, as in do(Sprinkler=True, Season=dry)")
+        parents, conditionals = list(self._parents), list(self._conditionals)
+        for variable, state in states.items():
+            certain = np.arange(len(self._vocabulary.states[variable])) == state
+            parents[variable], conditionals[variable] = (), Table(certain[None].astype(np.float64))
+        return self._rebuilt(_parents=parents, _conditionals=conditionals)
+
+    def _check_acyclic(self) -> None:
+        if all(max(parents, default=-1) < child for child, parents in enumerate(self._parents)):
+            return
+        try:
+            TopologicalSorter(dict(enumerate(self._parents))).prepare()
+        except CycleError as error:
+            cycle = [self._vocabulary.names[variable] for variable in error.args[1]]
+            shown = " -> ".join(cycle) if len(cycle) <= 30 else listing(cycle, most=30)
+            raise ModelError(f"the arrows form a cycle: {shown}") from None
+
+    def _lower(self) -> FactorGraph:
+        builder = GraphBuilder(map(len, self._vocabulary.states))
+        for variable, (parents, conditional) in enumerate(zip(self._parents, self._conditionals)):
+            conditional.lower(builder, parents, variable)
+        return builder.build()
+
+    def _structure(self) -> Structure:
+        return Structure(self._parents, ())

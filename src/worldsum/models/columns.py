@@ -1,0 +1,151 @@
+"""Reads the columns of a table as evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worldsum.errors import Error, UnknownName, listing, nearest, unknown
+from worldsum.models.frames import Rows, is_empty
+from worldsum.models.likelihood import weights_of
+from worldsum.models.states import States
+from worldsum.models.vocabulary import Vocabulary
+from worldsum.runtime.arrays import Floats
+
+_MISSPELT = 0.85
+_MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "?")
+
+
+class Cells(NamedTuple):
+    """What some rows say of one variable: states with -1 for none, and weights as (states, rows)."""
+
+    variable: int
+    states: Any = None
+    weights: Floats | None = None
+
+
+class StateColumn(NamedTuple):
+    """A column named as a variable. A cell is a state, a set of states or a Likelihood."""
+
+    position: int
+    name: str
+    variable: int
+    states: States
+
+    def read(self, rows: Rows, span: slice) -> Cells:
+        codes, values = rows.distinct(self.position, span)
+        numbers = np.full(len(values) + 1, -1, np.int32)
+        weights = None
+        for code, value in enumerate(values):
+            number = _loose_state(self.states, value)
+            if number is not None:
+                numbers[code] = number
+            elif not is_empty(value):
+                try:
+                    vector = weights_of(value, self.name, self.states)
+                except Error as error:
+                    if not (used := codes == code).any():  # a category that no row has
+                        continue
+                    raise type(error)(f"{rows.place(span.start + int(used.argmax()), self.position)}: {error}{self._hint(value)}") from None
+                weights = np.ones((len(self.states), len(values) + 1)) if weights is None else weights
+                weights[:, code] = vector
+        return Cells(self.variable, numbers[codes], None if weights is None else weights[:, codes])
+
+    def _hint(self, value: object) -> str:
+        if str(value).strip().lower() in _MISSING_WORDS:
+            return ". Leave a cell empty to mark it unobserved"
+        return f". Likelihoods go in columns named like '{self.name}={self.states.texts[-1]}'" if "." in str(value) else ""
+
+
+class LikelihoodColumns(NamedTuple):
+    """Columns named `variable=state`. Of two states, one column holds p and implies 1 - p for the other."""
+
+    positions: dict[int, int]  # by state
+    name: str
+    variable: int
+    states: States
+
+    def read(self, rows: Rows, span: slice) -> Cells:
+        lone = len(self.positions) < len(self.states)
+        numbers = {state: rows.numbers(position, span) for state, position in self.positions.items()}
+        unobserved = np.logical_and.reduce([np.isnan(cells) for cells in numbers.values()])
+        weights = np.empty((len(self.states), len(unobserved)))
+        for state, cells in numbers.items():
+            wrong = ~(unobserved | ((cells >= 0) & (cells <= 1 if lone else cells < np.inf)))
+            if wrong.any():
+                row = int(wrong.argmax())
+                needed = "from 0 to 1" if lone else "finite, 0 or more, and given for every state or none"
+                raise Error(f"{rows.place(span.start + row, self.positions[state])}: a likelihood must be {needed}, not {cells[row]}")
+            weights[state] = cells
+            if lone:
+                weights[1 - state] = 1 - cells
+        weights[:, unobserved] = 1.0
+        return Cells(self.variable, weights=weights)
+
+
+def match_columns(vocabulary: Vocabulary, rows: Rows, kept: Collection[str]) -> list[StateColumn | LikelihoodColumns]:
+    """Other columns are passed over, unless one looks like a slip for a variable that has no column."""
+    folded = _by_folded(vocabulary.names)
+
+    def find(name: str) -> tuple[str, int] | None:
+        try:
+            return vocabulary.variable(name if name in vocabulary.numbers else folded.get(_folded(name), name))
+        except Error:
+            return None
+
+    state_columns: dict[str, StateColumn] = {}
+    likelihoods: dict[str, LikelihoodColumns] = {}
+    others = []
+    for position, header in enumerate(rows.names):
+        splits = [(header[:index], header[index + 1 :]) for index, letter in enumerate(header) if letter == "="]
+        if found := find(header):
+            earlier = state_columns.setdefault(found[0], StateColumn(position, *found, vocabulary.states[found[1]])).position
+        elif split := next(((found, label) for name, label in splits if (found := find(name))), None):
+            (name, variable), label = split
+            states = vocabulary.states[variable]
+            if (state := _loose_state(states, label)) is None:
+                raise UnknownName(f"column '{header}': {unknown('state', label, states.texts, name)}")
+            earlier = likelihoods.setdefault(name, LikelihoodColumns({}, name, variable, states)).positions.setdefault(state, position)
+        else:
+            others.append((header, splits[0][0] if splits else header))
+            continue
+        if earlier != position:
+            raise Error(f"the columns '{rows.names[earlier]}' and '{header}' say the same thing; drop one")
+
+    for name, (positions, _, _, states) in likelihoods.items():
+        if len(states) > 2 and (missing := [f"{name}={text}" for state, text in enumerate(states.texts) if state not in positions]):
+            raise Error(f"the likelihood of {name} needs a column for each state, and lacks {listing(missing)}")
+    unmatched = [name for name in vocabulary.names if name not in state_columns and name not in likelihoods]
+    for header, name in others:
+        if header not in kept and (meant := nearest(name, unmatched, _MISSPELT)):
+            raise UnknownName(f"column '{header}' is no variable; did you mean '{meant}'? Rename it, drop it or name it in `keep`")
+    if not state_columns and not likelihoods and set(rows.names).difference(kept):
+        raise Error(f"{rows.file or 'the frame'}: no column ({listing(rows.names)}) is a variable of the model ({listing(vocabulary.names)})")
+    return [*state_columns.values(), *likelihoods.values()]
+
+
+def _loose_state(states: States, value: object) -> int | None:
+    """A state as tables hold it: with spaces round it, in other letter case, or as `1.0` for `1`."""
+    number = None if isinstance(value, float) and value != value or value is None else states.find(value)
+    if number is not None or not isinstance(value, str):
+        return number
+    text = _folded(value)
+    text = _by_folded(states.texts).get(text, text)
+    whole, point, fraction = text.partition(".")
+    number = states.find(text)
+    return states.find(whole) if number is None and point and not fraction.strip("0") else number
+
+
+def _folded(text: str) -> str:
+    # A leading apostrophe is how a spreadsheet is told that a cell is text.
+    return text.strip().removeprefix("'").casefold()
+
+
+def _by_folded(names: Iterable[str]) -> Mapping[str, str]:
+    """Names by their loose spelling, without those that share one."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        found.setdefault(_folded(name), []).append(name)
+    return {key: names[0] for key, names in found.items() if len(names) == 1}

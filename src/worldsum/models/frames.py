@@ -1,0 +1,184 @@
+"""Reads columns from, and builds, pandas, Polars and Arrow frames."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from worldsum.errors import Error, ModelError, listing, unknown
+from worldsum.models.states import State, States
+from worldsum.runtime.arrays import Floats
+
+BACKENDS = ("pandas", "polars", "arrow")
+
+
+class Coded(NamedTuple):
+    """A categorical column."""
+
+    codes: Any
+    states: States
+
+
+class Rows:
+    """A frame of evidence, or one batch of a file that starts at data row `first_in_file`."""
+
+    def __init__(self, frame: Any, file: str | None = None, first_in_file: int = 1) -> None:
+        self.backend = {"pyarrow": "arrow"}.get(package := type(frame).__module__.partition(".")[0], package)
+        if self.backend == "polars" and hasattr(frame, "collect"):
+            frame = frame.collect()
+        if isinstance(frame, Mapping | list):
+            frame, self.backend = _pandas_frame(frame), "pandas"
+        elif hasattr(frame, "iloc"):
+            self.backend = "pandas"
+        if self.backend not in BACKENDS or not hasattr(frame, "columns"):
+            raise Error(f"rows must be a pandas, Polars or Arrow frame, or a CSV or Parquet file, not {type(frame).__name__}")
+        self.frame, self.file, self._first_in_file = frame, file, first_in_file
+        self.names = [str(name) for name in (frame.schema.names if self.backend == "arrow" else frame.columns)]
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def column(self, position: int, span: slice = slice(None)) -> Any:
+        if self.backend == "pandas":
+            return self.frame.iloc[span, position]
+        return (self.frame.column(position) if self.backend == "arrow" else self.frame.to_series(position))[span]
+
+    def distinct(self, position: int, span: slice) -> tuple[Any, list[Any]]:
+        """A column's distinct values, and each cell's index among them, or -1 if it is empty."""
+        column = self.column(position, span)
+        if self.backend == "pandas":
+            return _pandas_distinct(column)
+        import pyarrow as pa
+
+        column = column.to_arrow() if self.backend == "polars" else column
+        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        if pa.types.is_nested(column.type):
+            return np.arange(len(column)), column.to_pylist()
+        coded = column.dictionary_encode()
+        return coded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+
+    def numbers(self, position: int, span: slice) -> Floats:
+        """A column as floats, with NaN for empty cells."""
+        column = self.column(position, span)
+        if (cells := column.to_numpy(zero_copy_only=False) if self.backend == "arrow" else column.to_numpy()).dtype.kind in "fiub":
+            return cells.astype(np.float64)  # type: ignore[no-any-return]
+        codes, values = self.distinct(position, span)
+        numbers = np.full(len(values) + 1, np.nan)
+        for code, value in enumerate(values):
+            try:
+                numbers[code] = np.nan if is_empty(value) else float(value)
+            except (TypeError, ValueError):
+                if (codes == code).any():
+                    row = span.start + int(np.argmax(codes == code))
+                    raise Error(f"{self.place(row, position)}: '{value}' is not a number") from None
+        return numbers[codes]  # type: ignore[no-any-return]
+
+    def place(self, row: int, position: int | None = None) -> str:
+        where = f"row {self.frame.index[row] if self.backend == 'pandas' else row}"
+        if self.file:
+            where = f"{self.file}, data row {self._first_in_file + row}"
+        return where if position is None else f"{where}, column '{self.names[position]}'"
+
+    def beside(self, kept: Sequence[int], names: Sequence[str], numbers: Floats) -> Any:
+        """A frame of this kind: the `kept` columns, then a column for each row of `numbers`. NaN is empty."""
+        if self.backend == "pandas":
+            import pandas as pd
+
+            answers = pd.DataFrame(numbers.T, index=self.frame.index, columns=names, copy=False)
+            for offset, position in enumerate(kept):
+                answers.insert(offset, self.names[position], self.column(position).array)
+            return answers
+        columns = {self.names[position]: self.column(position) for position in kept}
+        return make_frame(columns | dict(zip(names, numbers)), self.backend)
+
+
+def is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, float) and value != value) or (isinstance(value, str) and not value.strip())
+
+
+def _pandas_frame(data: Any) -> Any:
+    import pandas as pd
+
+    try:
+        return pd.DataFrame(data)
+    except (TypeError, ValueError) as error:
+        raise Error(f"these rows do not make a table: {error}") from None
+
+
+def _pandas_distinct(column: Any) -> tuple[Any, list[Any]]:
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.codes, column.array.categories.tolist()
+    try:
+        codes, values = pd.factorize(column.array)
+    except TypeError:  # sets of states cannot be hashed
+        return np.where(column.isna(), -1, np.arange(len(column))), column.tolist()
+    return codes, values.tolist()
+
+
+def check_backend(backend: str) -> None:
+    from importlib.util import find_spec
+
+    if backend not in (*BACKENDS, "pyarrow"):
+        raise unknown("backend", backend, BACKENDS)
+    if backend == "polars" and find_spec("polars") is None:
+        raise Error("the polars backend needs Polars: pip install polars")
+
+
+def make_frame(columns: Mapping[str, Any], backend: str) -> Any:
+    """A frame from arrays, lists and Coded columns. In Polars and Arrow, categories are the states' text."""
+    check_backend(backend)
+    if backend == "pandas":
+        import pandas as pd
+
+        kinds = {column.states: pd.CategoricalDtype for column in columns.values() if isinstance(column, Coded)}
+        dtypes = {states: kind(pd.Index(states.labels, tupleize_cols=False)) for states, kind in kinds.items()}
+        return pd.DataFrame(
+            {
+                name: pd.Categorical.from_codes(column.codes, dtype=dtypes[column.states], validate=False) if isinstance(column, Coded) else column
+                for name, column in columns.items()
+            },
+            copy=False,
+        )
+    import pyarrow as pa
+
+    def as_arrow(column: Any) -> Any:
+        if isinstance(column, Coded):
+            return pa.DictionaryArray.from_arrays(column.codes, column.states.texts, safe=False)
+        if isinstance(column, np.ndarray):
+            return pa.array(column, from_pandas=True)
+        return column.to_arrow() if hasattr(column, "to_arrow") else column
+
+    table = pa.table({name: as_arrow(column) for name, column in columns.items()})
+    if backend != "polars":
+        return table
+    import polars as pl
+
+    return pl.DataFrame(table)
+
+
+def conditional_rows(frame: Any, name: str, parents: Sequence[str]) -> dict[tuple[State, ...], dict[State, Any]]:
+    """A conditional table's distributions by the parents' states, from a wide or a long frame."""
+    if hasattr(frame, "index"):
+        unnamed = not any(frame.index.names) and frame.index.nlevels == len(parents) and not {*parents} & {*frame.columns}
+        frame = frame.rename_axis(list(parents)) if unnamed else frame
+        columns = (frame.reset_index() if {name, *parents} & {*frame.index.names} else frame).to_dict("list")
+    else:
+        columns = frame.to_pydict() if hasattr(frame, "to_pydict") else frame.to_dict(as_series=False)
+    if missing := [parent for parent in parents if parent not in columns]:
+        raise ModelError(f"the frame of {name} has no column for its parent {listing(missing)}")
+    others = [column for column in columns if column != name and column not in parents]
+    if name in columns and len(others) != 1:
+        raise ModelError(f"the frame of {name} needs one column of probabilities, and has {len(others)}: {listing(others)}")
+    rows: dict[tuple[State, ...], dict[State, Any]] = {}
+    for row in range(len(frame)):
+        key = tuple(columns[parent][row] for parent in parents)
+        for column in others:
+            state = columns[name][row] if name in columns else column
+            if state in rows.setdefault(key, {}):
+                raise ModelError(f"the frame of {name} gives the state '{state}' twice for {key}")
+            rows[key][state] = columns[column][row]
+    return rows

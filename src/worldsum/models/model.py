@@ -1,0 +1,319 @@
+"""The questions that every kind of model answers."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+
+from worldsum.errors import Error, ImpossibleEvidence, listing
+from worldsum.factors.graph import FactorGraph
+from worldsum.inference.evidence import NO_EVIDENCE, Evidence, evidence_from
+from worldsum.inference.reasoner import Reasoner, budget_from
+from worldsum.logic.parser import parse_query
+from worldsum.logic.propositions import Proposition
+from worldsum.logic.syntax import Formula, Source
+from worldsum.models.answers import BestWorld, Cost, Entailment, Independence, Joint, LogZ, Marginals, Probability, World, probability
+from worldsum.models.states import State
+from worldsum.models.vocabulary import Given, Names, Vocabulary, name_list, source_of
+from worldsum.runtime.arrays import Floats
+from worldsum.runtime.budget import whole_number
+from worldsum.runtime.cache import Cache
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """Options of every question. The defaults are half of the free memory, 30 seconds and every core."""
+
+    memory: int | str | None
+    seconds: float | None
+    threads: int | None
+    seed: int | None
+    method: str
+
+
+class Structure(NamedTuple):
+    """The graph from which independence is read."""
+
+    parents: Sequence[Sequence[int]]
+    groups: Sequence[Sequence[int]]
+
+
+class Model(ABC):
+    """A weight for every world. A model never changes, and threads may share it."""
+
+    kind: ClassVar[str]
+    _vocabulary: Vocabulary
+    _evidence = NO_EVIDENCE
+    _observations: tuple[str, ...] = ()  # what was observed, in words
+    _has_noise = False  # whether some unnamed variables are not decided by the named ones
+
+    # What a kind of model provides.
+
+    @abstractmethod
+    def _lower(self) -> FactorGraph:
+        """The factor graph, whose first variables are the named ones."""
+
+    @abstractmethod
+    def _structure(self) -> Structure: ...
+
+    def _intervened(self, interventions: Sequence[Formula], source: Source) -> Model:
+        raise Error(f"do(...) needs a causal Bayesian network, and this is a {self.kind}")
+
+    # What it is.
+
+    @property
+    def variables(self) -> Mapping[str, tuple[State, ...]]:
+        """Each variable's states."""
+        return MappingProxyType(self._vocabulary.labels)
+
+    @property
+    def closed(self) -> tuple[str, ...]:
+        """The predicates whose atoms are false unless the evidence lists them."""
+        return ()
+
+    def __repr__(self) -> str:
+        given = f", given {listing(self._observations)}" if self._observations else ""
+        return f"<{type(self).__name__} of {self._size()}{given}>"
+
+    def _size(self) -> str:
+        return f"{len(self._vocabulary.names):,} variables"
+
+    # Questions.
+
+    def prob(self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]) -> Probability:
+        """P(query | given). The query is a formula, or is written as on paper: `P(Wet | Rain)`."""
+        budget = budget_from(options)
+        model, event, condition = (isinstance(query, str) and self._queries.get(query)) or self._read_query(query)
+        model = model or self
+        evidence = model._with_given(given)
+        try:
+            return probability(*model._reasoner.probability(event, evidence.merged(condition), budget))
+        except ImpossibleEvidence:
+            raise self._impossible(given, *([] if condition.is_empty() else [query])) from None
+
+    def marginals(self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]) -> Marginals:
+        """The distribution of each target: a variable, a ground atom or a predicate. By default, all."""
+        budget, evidence = budget_from(options), self._with_given(given)
+        if targets is None:
+            wanted: list[int] | range = range(len(self._vocabulary.names))
+            chosen = self._default_targets(evidence)
+        else:
+            chosen = self._vocabulary.targets(targets)
+            wanted = list(chosen.values())
+        try:
+            return Marginals(chosen, self._vocabulary.states, *self._reasoner.marginals(wanted, evidence, budget))
+        except ImpossibleEvidence:
+            raise self._impossible(given) from None
+
+    def joint(self, targets: Names, given: Given = None, **options: Unpack[Options]) -> Joint:
+        """The probability of each combination of the targets' states."""
+        budget, evidence, chosen = budget_from(options), self._with_given(given), self._vocabulary.targets(targets)
+        if not chosen:
+            raise Error("a joint distribution needs at least one target")
+        try:
+            tables = self._reasoner.joint(list(chosen.values()), evidence, budget)
+        except ImpossibleEvidence:
+            raise self._impossible(given) from None
+        return Joint(list(chosen), [self._vocabulary.states[variable] for variable in chosen.values()], *tables)
+
+    def log_z(self, given: Given = None, **options: Unpack[Options]) -> LogZ:
+        """The natural log of the weight of the worlds where the evidence holds; -inf if there is none."""
+        return LogZ(self._reasoner.log_z(self._with_given(given), budget_from(options)))
+
+    def most_likely(self, over: Names | None = None, given: Given = None, **options: Unpack[Options]) -> BestWorld:
+        """The heaviest world. With `over`, the best states of those variables, the others summed out."""
+        return self.top(1, over, given, **options)[0]
+
+    def top(self, k: int, over: Names | None = None, given: Given = None, **options: Unpack[Options]) -> list[BestWorld]:
+        """The `k` heaviest worlds, best first; fewer if fewer are possible."""
+        budget, evidence = budget_from(options), self._with_given(given)
+        chosen = self._vocabulary.numbers if over is None else self._vocabulary.targets(over)
+        maximised = None if over is None and not self._has_noise else list(chosen.values())
+        try:
+            worlds = self._reasoner.best(maximised, whole_number("k", k, least=1), evidence, budget)
+        except ImpossibleEvidence:
+            raise self._impossible(given) from None
+        return [BestWorld(self._vocabulary.labelled(chosen, world.tolist()), log_weight) for log_weight, world in worlds]
+
+    def sample(self, n: int, given: Given = None, seed: int | None = None, backend: str = "pandas", **options: Any) -> Any:
+        """`n` independent worlds, as a frame of categorical columns. `backend` is pandas, polars or arrow."""
+        from worldsum.models.frames import Coded, check_backend, make_frame
+
+        budget, evidence, variables = budget_from(options), self._with_given(given), self._vocabulary
+        check_backend(backend)
+        seed = None if seed is None else whole_number("seed", seed)
+        try:
+            worlds = self._reasoner.sample(whole_number("n", n), seed, evidence, budget)
+        except ImpossibleEvidence:
+            raise self._impossible(given) from None
+        return make_frame({name: Coded(*pair) for name, *pair in zip(variables.names, worlds, variables.states)}, backend)
+
+    def entails(self, formula: str, given: Given = None, **options: Unpack[Options]) -> Entailment:
+        """Whether the formula holds in every possible world. Logic decides this, never a probability."""
+        budget, evidence = budget_from(options), self._with_given(given)
+        try:
+            world = self._reasoner.counterexample(self._vocabulary.event(formula), evidence, budget)
+        except ImpossibleEvidence:
+            raise self._impossible(given) from None
+        return Entailment(None if world is None else World(self._vocabulary.labelled(self._vocabulary.numbers, world)))
+
+    def independent(self, a: Names, b: Names, given: Names | Mapping[str, Any] | None = ()) -> Independence:
+        """Whether the graph makes `a` and `b` independent once the variables in `given` are observed."""
+        from worldsum.inference.separation import open_path
+
+        observed, evidence = self._vocabulary.observed(given)
+        evidence = self._evidence.merged(evidence)
+        sources, targets = list(self._vocabulary.targets(a).values()), set(self._vocabulary.targets(b).values())
+        try:
+            if not evidence.is_empty():
+                self._reasoner.counterexample(True, evidence, budget_from({}))
+        except ImpossibleEvidence:
+            raise self._impossible(given) from None
+        parents, groups = self._structure()
+        named = len(self._vocabulary.names)
+        known = {*observed, *evidence.states, *range(named, len(parents))}
+        path = open_path(parents, [*groups, *evidence.groups()], sources, targets, known)
+        return Independence(None if path is None else tuple(self._vocabulary.names[variable] for variable in path))
+
+    def predict(
+        self,
+        rows: Any,
+        targets: Names,
+        given: Given = None,
+        *,
+        impossible: str = "error",
+        keep: Names = (),
+        output: Path | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """For each row of evidence, a column `target=state` for each state of each target.
+
+        `rows` is a pandas, Polars or Arrow frame, and the answer is of the same kind; or it is a CSV or
+        Parquet file. A target that is a formula gets one column. `keep` names columns to copy over.
+        With `impossible="empty"`, a row that cannot occur gets empty cells rather than an error.
+        With `output`, the answer goes to that file, in bounded memory.
+        """
+        from worldsum.formats import score_rows
+        from worldsum.models.scoring import Scorer
+
+        scorer = Scorer(self, given, budget_from(options), name_list(targets, "targets"), impossible, name_list(keep, "kept columns"))
+        return score_rows(scorer, rows, output)
+
+    def log_likelihood(self, rows: Any, given: Given = None, **options: Unpack[Options]) -> Floats:
+        """For each row of a frame or a file, the natural log of its probability; -inf if it is impossible."""
+        from worldsum.formats import row_batches
+        from worldsum.models.scoring import Scorer
+
+        scorer = Scorer(self, given, budget_from(options))
+        return np.concatenate([scorer.log_likelihood(batch) for batch in row_batches(rows)])
+
+    def plan(
+        self,
+        question: str = "marginals",
+        targets: Names | None = None,
+        given: Given = None,
+        *,
+        search_seconds: float | None = None,
+        **options: Unpack[Options],
+    ) -> Cost:
+        """What an exact answer to "marginals", "log_z" or "most_likely" would take, without running it.
+
+        `search_seconds` sets the effort spent on finding a plan, in place of the usual share of its cost.
+        """
+        budget, evidence = budget_from(options), self._with_given(given)
+        wanted = list((self._vocabulary.numbers if targets is None else self._vocabulary.targets(targets)).values())
+        whole = question == "most_likely" and targets is None and not self._has_noise
+        return Cost(*self._reasoner.cost(question, None if whole else wanted, evidence, budget, search_seconds))
+
+    # Other models.
+
+    def observe(self, evidence: Given | Path = None, closed: Names = (), open: Names = ()) -> Self:
+        """This model with evidence built in: whatever `given` takes, or a .evid or .db file.
+
+        Atoms of the `closed` predicates are false unless the evidence says that they are true.
+        """
+        from worldsum.formats import is_evidence_file, read_evidence
+
+        closed, open = name_list(closed, "closed predicates"), name_list(open, "open predicates")
+        if isinstance(evidence, os.PathLike) or (isinstance(evidence, str) and is_evidence_file(evidence)):
+            return self._observed(read_evidence(evidence, self), os.fspath(evidence), closed, open)
+        return self._observed(evidence, _describe(evidence), closed, open)
+
+    def save(self, path: Path, evidence: Path | None = None) -> None:
+        """Write the model in the format of the file's extension, and its evidence to a second file."""
+        from worldsum.formats import save
+
+        save(self, path, evidence)
+
+    def _observed(self, evidence: Any, description: str, close: list[str], reopen: list[str]) -> Self:
+        if close or reopen:
+            raise Error(f"only predicates can be closed or open, and a {self.kind} has none")
+        return self._changed(_evidence=self._with_given(evidence), _observations=self._also_observed(description))
+
+    def _has_evidence(self) -> bool:
+        return not self._evidence.is_empty()
+
+    def _also_observed(self, description: str) -> tuple[str, ...]:
+        return (*self._observations, description) if description else self._observations
+
+    def _changed(self, **changes: object) -> Self:
+        """A copy that shares this model's graph and plans."""
+        return self._rebuilt(_reasoner=self._reasoner, **changes)
+
+    def _rebuilt(self, **changes: object) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__getstate__(), **changes)
+        return other
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in self.__dict__.copy().items() if not isinstance(getattr(type(self), name, None), cached_property)}
+
+    # Made on first use, and never pickled.
+
+    @cached_property
+    def _reasoner(self) -> Reasoner:
+        return Reasoner(self._lower())
+
+    @cached_property
+    def _queries(self) -> Cache[str, tuple[Model | None, Proposition, Evidence]]:
+        return Cache(4096)
+
+    def _read_query(self, query: object) -> tuple[Model | None, Proposition, Evidence]:
+        """The model after any do(...), the event, and the condition."""
+        words = self._vocabulary
+        if isinstance(query, Mapping):
+            return None, words.event(query), NO_EVIDENCE
+        source = source_of(query, "query")
+        event, condition, interventions = parse_query(source, words.predicates)
+        model = self._intervened(interventions, source) if interventions else None
+        evidence = NO_EVIDENCE if condition is None else evidence_from([words.proposition(condition, source)])
+        return self._queries.keep(source.text, (model, words.proposition(event, source), evidence))
+
+    def _with_given(self, given: Given | Source) -> Evidence:
+        return self._evidence if given is None else self._evidence.merged(self._vocabulary.evidence(given))
+
+    def _default_targets(self, evidence: Evidence) -> Mapping[str, int]:
+        return self._vocabulary.numbers
+
+    def _impossible(self, *evidence: object) -> ImpossibleEvidence:
+        described = "; ".join(filter(None, [*self._observations, *map(_describe, evidence)]))
+        message = f"the evidence is impossible: no world of the {self.kind} agrees with {described}"
+        if not described:
+            message = f"no world is possible: the {self.kind} contradicts itself"
+        if self.closed:
+            message += f". An atom of a closed predicate ({listing(self.closed)}) is false unless it was observed true"
+        return ImpossibleEvidence(message)
+
+
+def _describe(evidence: object) -> str:
+    if isinstance(evidence, Mapping):
+        return listing([f"{name}={value}" for name, value in evidence.items()], most=20)
+    text = str(evidence or "").strip()
+    return text if len(text) <= 400 else text[:400] + " ..."

@@ -1,0 +1,100 @@
+"""Nodes whose parents are independent causes, at a cost linear in their number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from worldsum.errors import ModelError, listing
+from worldsum.factors.graph import GraphBuilder
+from worldsum.models.nodes import Conditional, Node, read_distribution, row_namer, state_in_table
+from worldsum.models.numbers import check_size, normalised
+from worldsum.models.states import State, States, make_states
+from worldsum.runtime.arrays import Floats
+
+_MOST_CELLS_IN_FULL = 64
+
+
+class NoisyMax(Node):
+    """Each cause draws a level by itself, and the node takes the highest. `states` go from lowest to highest.
+
+    `causes` maps a parent to a mapping from its state to the distribution of the level that it causes;
+    a state that is not listed causes nothing. `leak` is the distribution when no cause is present.
+    """
+
+    def __init__(self, name: str, causes: Mapping[str, Mapping[State, Any]], states: Iterable[State], leak: Any = None) -> None:
+        if not isinstance(causes, Mapping) or not all(isinstance(effects, Mapping) for effects in causes.values()):
+            raise ModelError(f"the causes of {name} must map each parent to the effect of each of its states")
+        super().__init__(name, causes, make_states(name, states))
+        self._effects = [
+            {state: read_distribution(effect, name, self._states) for state, effect in effects.items()} for effects in causes.values()
+        ]
+        leak = np.eye(len(self._states))[0] if leak is None else read_distribution(leak, name, self._states)
+        self._leak = normalised(leak[None], lambda _: f"the leak of {name}")[0]
+
+    def _checked(self, parents: Sequence[States]) -> Conditional:
+        effects = []
+        for parent, states, listed in zip(self._parents, parents, self._effects):
+            rows = np.zeros((len(states), len(self._states)))
+            rows[:, 0] = 1.0
+            numbers = [state_in_table(states, label, parent, self._name) for label in listed]
+            if len(set(numbers)) < len(numbers):
+                raise ModelError(f"the causes of {self._name} give a state of {parent} twice: {listing(list(listed))}")
+            for number, effect in zip(numbers, listed.values()):
+                rows[number] = effect
+            effects.append(normalised(rows, row_namer(self._name, [parent], [states])))
+        return _Chain(self._name, self._leak, effects)
+
+
+class NoisyOr(NoisyMax):
+    """True if any cause succeeds: `NoisyOr("Fever", {"Flu": 0.8, "Cold": 0.3}, leak=0.01)`.
+
+    Each number is the chance that the parent, when true, makes the node true by itself. A parent with
+    other states takes a mapping from state to chance. `leak` is the chance when no cause is present.
+    """
+
+    def __init__(self, name: str, causes: Mapping[str, float | Mapping[State, float]], leak: float = 0.0) -> None:
+        if not isinstance(causes, Mapping):
+            raise ModelError(f"the causes of {name} must map each parent to its chance of making {name} true")
+        effects = {parent: effect if isinstance(effect, Mapping) else {True: effect} for parent, effect in causes.items()}
+        super().__init__(name, effects, (False, True), leak)
+
+
+class _Chain(Conditional):
+    """The highest level so far is carried from cause to cause."""
+
+    def __init__(self, name: str, leak: Floats, effects: list[Floats]) -> None:
+        self._name, self._leak = name, leak
+        self._links = [_link(effect) for effect in effects]
+        self._cells = len(leak) * math.prod(map(len, effects))
+
+    @property
+    def has_noise(self) -> bool:
+        return self._cells > _MOST_CELLS_IN_FULL and len(self._links) > 1
+
+    def rows(self) -> Floats:
+        check_size(self._cells, self._name)
+        rows = self._leak[None]
+        for link in self._links:
+            rows = np.tensordot(rows, link, 1).reshape(-1, len(self._leak))
+        return rows
+
+    def lower(self, builder: GraphBuilder, parents: Sequence[int], variable: int) -> None:
+        if not self.has_noise:
+            super().lower(builder, parents, variable)
+            return
+        causes = sorted(zip(parents, self._links), key=lambda cause: cause[0])
+        levels = [*(builder.add_variable(len(self._leak)) for _ in causes[1:]), variable]
+        builder.add([causes[0][0], levels[0]], np.tensordot(self._leak, causes[0][1], 1), child=levels[0])
+        for (parent, link), before, after in zip(causes[1:], levels, levels[1:]):
+            builder.add([before, parent, after], link, child=after)
+
+
+def _link(effect: Floats) -> Floats:
+    """P(level after | level before, parent), with axes before, parent, after."""
+    levels = np.arange(effect.shape[1])
+    before, after = levels[:, None, None], levels[None, None, :]
+    return np.where(after > before, effect, np.where(after == before, effect.cumsum(axis=1), 0.0))

@@ -1,0 +1,68 @@
+"""Checks the numbers in a model's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from worldsum.errors import ModelError, TooLarge
+from worldsum.runtime.arrays import Floats
+
+MOST_CELLS = 2**28
+
+_FLOAT32_NOISE = 1e-6
+_MOST_ROUNDING = 0.025
+
+
+def check_size(cells: int, owner: str) -> None:
+    if cells > MOST_CELLS:
+        raise TooLarge(f"the table of {owner} would have {cells:,} entries, and the limit is {MOST_CELLS:,}")
+
+
+def as_numbers(values: object, owner: str) -> Floats:
+    """A new array of floats."""
+    try:
+        if values is not None and not np.iscomplexobj(values):  # type: ignore[arg-type]
+            return np.array(values, np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ModelError(f"the table of {owner} must hold only numbers, in rows of equal length")
+
+
+def check_entries(table: Floats, place: Callable[[int], str]) -> None:
+    """`place` words where a cell of the flat table is."""
+    if not (table.min() >= 0 and table.max() < np.inf):
+        cell = int(np.argmin((table >= 0) & (table < np.inf)))
+        value = table.flat[cell]
+        fault = "NaN" if np.isnan(value) else f"the negative entry {value:g}" if value < 0 else "an infinite entry"
+        raise ModelError(f"{place(cell)} has {fault}")
+
+
+def normalised(rows: Floats, place: Callable[[int], str], printed: Callable[[int], Sequence[str]] | None = None) -> Floats:
+    """Rows that sum to 1. A row may miss 1 by the rounding of its digits, which `printed` gives if known."""
+    check_entries(rows, lambda cell: place(cell // rows.shape[1]))
+    with np.errstate(over="ignore"):
+        sums = rows.sum(axis=1)
+    misses = np.abs(sums - 1)
+    worst = misses.max()
+    for row in np.flatnonzero(misses > _FLOAT32_NOISE).tolist() if worst > _FLOAT32_NOISE else ():
+        digits = printed(row) if printed else [repr(value) for value in rows[row].tolist()]
+        if misses[row] >= _MOST_ROUNDING or misses[row] >= _rounding(digits) * (1 - 1e-9):
+            raise ModelError(f"{place(row)} sums to {sums[row]:.10g}, not 1")
+    # A row that is as near to 1 as floats allow stays as written, so that saving changes no digit.
+    exact = rows.shape[1] * np.finfo(np.float64).eps
+    return rows if worst <= exact else rows / np.where(misses <= exact, 1.0, sums)[:, None]
+
+
+def _rounding(printed: Sequence[str]) -> float:
+    """How far a sum can be moved by printing its terms with so many decimals, or so many digits.
+
+    One decimal is taken for an exact value: 0.3, 0.3, 0.3 is more likely a slip than three thirds.
+    """
+    from decimal import Decimal
+
+    numbers = [number for number in map(Decimal, printed) if number]
+    decimals = max(2, *(-int(number.as_tuple().exponent) for number in numbers))
+    digits = max(len(number.as_tuple().digits) for number in numbers)
+    return sum(0.5 * 10.0 ** -max(2, min(decimals, digits - 1 - number.adjusted())) for number in numbers)

@@ -1,0 +1,136 @@
+"""Answers a question for every row of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from worldsum.errors import Error, ImpossibleEvidence, unknown
+from worldsum.inference.exact.execution import Findings, Results
+from worldsum.inference.exact.rows import answer_rows
+from worldsum.inference.exact.run import MANTISSA
+from worldsum.logic.propositions import Proposition
+from worldsum.models.columns import Cells, match_columns
+from worldsum.models.frames import Rows
+from worldsum.models.vocabulary import Given, parse_atom
+from worldsum.runtime.arrays import Flags, Floats
+from worldsum.runtime.budget import Budget
+from worldsum.runtime.progress import report
+from worldsum.runtime.tasks import run_tasks
+
+if TYPE_CHECKING:
+    from worldsum.models.model import Model
+
+_BYTES_AT_ONCE = 24_000_000
+
+
+class Scorer:
+    """One call's question, put to one batch of rows after another."""
+
+    def __init__(
+        self, model: Model, given: Given, budget: Budget, targets: Sequence[str] = (), impossible: str = "empty", keep: Sequence[str] = ()
+    ) -> None:
+        if impossible not in ("error", "empty"):
+            raise unknown("value", impossible, ["error", "empty"], "`impossible`")
+        self._model, self._given, self._budget, self._keep = model, given, budget, keep
+        self._evidence = model._with_given(given)
+        self._refuses = impossible == "error"
+        self._impossible_count, self._first_impossible = 0, ""
+        self._variables: dict[str, int] = {}
+        self._formulas: dict[str, Proposition] = {}
+        self._order: list[str] = []
+        words = model._vocabulary
+        for target in targets:
+            if target in words.numbers or target in words.predicates or parse_atom(target):
+                self._variables |= words.targets(target)
+                self._order += words.targets(target)
+            else:
+                self._formulas[target] = words.event(target)
+                self._order.append(target)
+
+    def predict(self, rows: Rows) -> Any:
+        """A frame of the same kind. Call `finish` after the last batch."""
+        words = self._model._vocabulary
+        cells: dict[str, tuple[str, int]] = {}  # each column's target and state
+        for target in self._order:
+            states = enumerate(words.states[self._variables[target]].texts) if target in self._variables else ()
+            cells |= {f"{target}={text}": (target, state) for state, text in states} or {target: (target, 1)}
+        if not cells:
+            raise Error("predict needs at least one target")
+        for name in self._keep:
+            if name not in rows.names:
+                raise unknown("column", name, rows.names)
+            if name in cells:
+                raise Error(f"the column '{name}' cannot be kept, since an answer has that name")
+
+        answers = np.empty((len(cells), len(rows)))
+        for span, results, places, impossible in self._batches(rows):
+            answers[:, span] = results.probabilities[[places[target] + state for target, state in cells.values()]]
+            if impossible.any():
+                answers[:, span][:, impossible] = np.nan
+                self._impossible_count += int(impossible.sum())
+                self._first_impossible = self._first_impossible or rows.place(span.start + int(impossible.argmax()))
+        return rows.beside([rows.names.index(name) for name in dict.fromkeys(self._keep)], list(cells), answers)
+
+    def finish(self) -> None:
+        if self._refuses and (count := self._impossible_count):
+            self._model.marginals((), self._given)  # the evidence that all rows share may be to blame
+            raise ImpossibleEvidence(
+                f"{count:,} {'row is' if count == 1 else 'rows are'} impossible in this model, first {self._first_impossible}; "
+                'impossible="empty" (--impossible empty) leaves the answers of such rows empty'
+            )
+
+    def log_likelihood(self, rows: Rows) -> Floats:
+        log_z = self._model._reasoner.log_total(self._evidence, self._budget)
+        logs = np.empty(len(rows))
+        for span, results, _, impossible in self._batches(rows):
+            logs[span] = -np.inf if log_z == -np.inf else np.where(impossible, -np.inf, results.log_totals() - log_z)
+        return logs
+
+    def _batches(self, rows: Rows) -> Iterator[tuple[slice, Results, dict[str, int], Flags]]:
+        """Each span of rows with its results, where each target starts in them, and its impossible rows."""
+        words, budget = self._model._vocabulary, self._budget
+        columns = match_columns(words, rows, self._keep)
+        weighted = {column.variable for column in columns}
+        engine, shared, defined = self._model._reasoner.problem(self._evidence, list(self._formulas.values()), weighted)
+        variables = self._variables | dict(zip(self._formulas, defined))
+        wanted = sorted(set(variables.values()))
+        sizes = engine.graph.sizes
+        starts = dict(zip(wanted, (np.cumsum(sizes[wanted]) - sizes[wanted]).tolist()))
+        row_bytes = 5 * len(sizes) + 16 * int(sizes[wanted].sum()) + 4 * len(columns) + 32
+        at_once = max(1, min(_BYTES_AT_ONCE, budget.table_bytes() // 4) // row_bytes)
+        for first in range(0, len(rows), at_once):
+            span = slice(first, min(first + at_once, len(rows)))
+            report("Reading rows", first, len(rows))
+            threads = budget.workers() if span.stop - first > 10_000 else 1
+            findings, clashes = _findings(shared, run_tasks(methodcaller("read", rows, span), columns, threads), span.stop - first)
+            results = answer_rows(engine, findings, wanted, budget)
+            yield span, results, {target: starts[variable] for target, variable in variables.items()}, clashes | (results.cells[MANTISSA] == 0)
+
+
+def _findings(shared: Findings, columns: list[Cells], count: int) -> tuple[Findings, Flags]:
+    """The shared evidence with each row's own, and the rows in which the two give a variable different states."""
+    states = np.repeat(shared.states, count, axis=1)
+    clashes = np.zeros(count, np.bool_)
+    stated = set(np.flatnonzero(shared.states >= 0).tolist())
+    weights: dict[int, Floats] = {}
+    for variable, numbers, vectors in columns:
+        if numbers is not None and variable in stated:
+            clashes |= (numbers >= 0) & (states[variable] >= 0) & (numbers != states[variable])
+            np.maximum(states[variable], numbers, out=states[variable])
+        elif numbers is not None:
+            states[variable] = numbers
+            stated.add(variable)
+        if vectors is not None:
+            weights[variable] = weights[variable] * vectors if variable in weights else vectors
+    if not weights and not len(shared.weights):
+        return Findings(states), clashes
+    starts = shared.weight_starts.copy() if len(shared.weights) else np.full(len(states), -1, np.int64)
+    blocks = [np.repeat(shared.weights, count, axis=1)]
+    for variable, vectors in weights.items():
+        starts[variable] = sum(map(len, blocks))
+        blocks.append(vectors)
+    return Findings(states, starts, np.ascontiguousarray(np.concatenate(blocks))), clashes

@@ -1,0 +1,165 @@
+"""Turns what a user writes about a model's variables into numbers, and numbers back into names."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from worldsum.errors import Error, ParseError, UnknownName, listing, unknown
+from worldsum.inference.evidence import NO_EVIDENCE, Evidence, Weights, evidence_from
+from worldsum.logic.parser import parse_formula
+from worldsum.logic.propositions import Proposition, conjunction, connect, state_test
+from worldsum.logic.syntax import Atom, Formula, Source, conjuncts, is_truth_constant, name_of, spelled
+from worldsum.models.likelihood import weights_of
+from worldsum.models.states import State, States
+
+Given: TypeAlias = str | Mapping[str, Any] | None
+Names: TypeAlias = str | Iterable[str]
+
+
+class Vocabulary:
+    """Named variables, numbered in order. `states` may go on past them, for variables with no name."""
+
+    predicates: Collection[str] = ()
+
+    def __init__(self, names: Sequence[str], states: Sequence[States]) -> None:
+        self.names = names
+        self.states = states
+        self.numbers = {name: number for number, name in enumerate(names)}
+        self.labels = {name: its_states.labels for name, its_states in zip(names, states)}
+
+    def variable(self, name: object) -> tuple[str, int]:
+        """A variable's own name and its number."""
+        found = find_name(self.numbers, name)
+        if found is None:
+            raise unknown("variable", name, self.names)
+        return found, self.numbers[found]
+
+    def targets(self, targets: Names) -> dict[str, int]:
+        return dict(map(self.variable, name_list(targets, "variables")))
+
+    def labelled(self, chosen: Mapping[str, int], world: Sequence[int]) -> Iterable[tuple[str, State]]:
+        return ((name, self.states[variable].labels[world[variable]]) for name, variable in chosen.items())
+
+    def event(self, event: object) -> Proposition:
+        """A formula, or a mapping from name to a state or a set of states."""
+        if not isinstance(event, Mapping):
+            source = source_of(event, "formula")
+            return self.proposition(parse_formula(source), source)
+        tests, likelihoods = self._read_mapping(event)
+        if likelihoods:
+            raise Error("a likelihood can be evidence, but it is not an event")
+        return conjunction(tests)
+
+    def evidence(self, given: Given | Source) -> Evidence:
+        if type(given) is dict or isinstance(given, Mapping):
+            numbers, states = self.numbers, self.states
+            try:
+                return Evidence({(variable := numbers[name]): states[variable].numbers[state] for name, state in given.items()})
+            except (KeyError, TypeError):
+                pass  # something in it is more than a plain state under an exact name
+            tests, likelihoods = self._read_mapping(given)
+            return evidence_from(tests).merged(Evidence({}, tuple(likelihoods)))
+        source = evidence_source(given)
+        return evidence_from([self.proposition(parse_formula(source), source)]) if source else NO_EVIDENCE
+
+    def observed(self, given: Names | Given) -> tuple[list[int], Evidence]:
+        """The variables that are only named as observed, and any other evidence."""
+        if given is None or isinstance(given, Mapping):
+            return [], self.evidence(given)
+        variables: list[int] = []
+        propositions = []
+        for text in name_list(given or (), "observed variables"):
+            if text in self.numbers:
+                variables.append(self.numbers[text])
+                continue
+            source = Source(text, "observed")
+            for part in conjuncts(parse_formula(source)):
+                if isinstance(part, Atom) and part.values is None:
+                    variables += self.targets(name_of(part)).values()
+                else:
+                    propositions.append(self.proposition(part, source))
+        return variables, evidence_from(propositions)
+
+    def proposition(self, formula: Formula, source: Source) -> Proposition:
+        if isinstance(formula, Atom):
+            return self._test(formula, source)
+        if formula.variables:
+            message = f"'{formula.operator}' needs predicates to range over, and this model has none"
+            raise source.fault(message, formula.variables[0].offset)
+        return connect(formula.operator, [self.proposition(part, source) for part in formula.parts])
+
+    def _test(self, atom: Atom, source: Source) -> Proposition:
+        name, place = name_of(atom), atom.name
+        if name not in self.numbers and is_truth_constant(atom):
+            return name.lower() == "true"
+        allowed = set()
+        try:
+            name, variable = self.variable(name)
+            states = self.states[variable]
+            for place in atom.values or ():
+                allowed.add(states.number(place.text, name))
+        except UnknownName as error:
+            raise source.locate(error, place.offset) from None
+        if atom.values is None:
+            if states.true is None:
+                example = f"{spelled(name)}={spelled(states.texts[0])}"
+                raise source.fault(f"{name} has the states {listing(states.texts)}, so name one: {example}", place.offset)
+            allowed.add(states.true)
+        return state_test(variable, [state in allowed for state in range(len(states))])
+
+    def _read_mapping(self, given: Mapping[str, Any]) -> tuple[list[Proposition], list[Weights]]:
+        tests, likelihoods = [], []
+        for name, value in given.items():
+            name, variable = self.variable(name)
+            weights = weights_of(value, name, self.states[variable])
+            if set(weights) <= {0.0, 1.0}:
+                tests.append(state_test(variable, map(bool, weights)))
+            else:
+                likelihoods.append((variable, weights))
+        return tests, likelihoods
+
+
+def source_of(text: object, what: str) -> Source:
+    if not isinstance(text, str):
+        raise Error(f"the {what} must be text, not {text!r}")
+    return Source(text, what)
+
+
+def evidence_source(given: object) -> Source | None:
+    """Evidence that is not a mapping, as text to parse; None if there is nothing in it."""
+    if isinstance(given, Source):
+        return given
+    if given is None or (isinstance(given, str | tuple | list) and not (given.strip() if isinstance(given, str) else given)):
+        return None
+    if not isinstance(given, str):
+        raise Error(f"evidence must be a formula or a mapping from name to state, not {given!r}")
+    return Source(given, "evidence")
+
+
+def find_name(names: Mapping[str, object], name: object) -> str | None:
+    """The key that `name` spells. `Friends(Anna, Bob)` finds `Friends(Anna,Bob)`."""
+    if not isinstance(name, str):
+        return None
+    if name in names:
+        return name
+    atom = parse_atom(name)
+    return name_of(atom) if atom and name_of(atom) in names else None
+
+
+def parse_atom(text: str) -> Atom | None:
+    """The atom that is all of `text`, if there is one."""
+    try:
+        formula = parse_formula(Source(text, "name"))
+    except ParseError:
+        return None
+    return formula if isinstance(formula, Atom) and formula.values is None else None
+
+
+def name_list(names: object, what: str, error: type[Error] = Error) -> list[str]:
+    """One name or several, as a list."""
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    for name in listed:
+        if not isinstance(name, str) or not name:
+            raise error(f"{what} must be named by text, not {name!r}")
+    return sorted(listed) if isinstance(names, set | frozenset) else listed

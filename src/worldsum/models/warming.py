@@ -1,0 +1,23 @@
+"""Compiles the kernels ahead of time."""
+
+from worldsum.models.bayes import BayesNet
+from worldsum.models.markov import MarkovNet, Potential
+from worldsum.models.nodes import CPT
+from worldsum.runtime.budget import Budget
+from worldsum.runtime.kernel import forced_tier
+
+
+def warm_up() -> None:
+    """Compile every kernel now, or load it from the disk cache, so that no later call pauses to do so.
+
+    Kernels start as plain Python and are compiled once that pays. Call this before timing or serving.
+    """
+    names = [str(number) for number in range(16)]
+    pairs = [(first, second) for first in names for second in names if first < second]
+    dense = MarkovNet([Potential(pair, [[0, 1], [2, 3]]) for pair in pairs])
+    with forced_tier("compiled"):
+        dense.plan(search_seconds=0.02)
+        dense.marginals(memory="200kB")
+        dense.most_likely()
+        net = BayesNet([CPT("A", 0.5), CPT("B", {False: 0.1, True: 0.8}, "A"), CPT("C", 0.5)])
+        net._reasoner.sample(1, 0, net._with_given("B"), Budget())

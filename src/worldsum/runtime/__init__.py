@@ -1,0 +1,1 @@
+"""What every layer runs on: kernels, budgets, threads and progress."""

@@ -1,0 +1,21 @@
+"""Names for the array types that kernels take."""
+
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Ints: TypeAlias = "NDArray[np.int64]"
+Floats: TypeAlias = "NDArray[np.float64]"
+Flags: TypeAlias = "NDArray[np.bool_]"
+Bytes: TypeAlias = "NDArray[np.uint8]"
+States: TypeAlias = "NDArray[np.int32]"
+
+
+def starts_of(lengths: "Ints | list[int]") -> Ints:
+    """Where each of several runs begins when they are laid end to end, and where the last ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts

@@ -1,0 +1,98 @@
+"""How much memory, time and processor a call may use."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from contextlib import suppress
+from numbers import Integral, Real
+from typing import NamedTuple
+
+from worldsum.errors import Error
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+# Python, NumPy and the compiled kernels take about this much before any table is made.
+_PROCESS_BYTES = 200 * 10**6
+# Below this, asking the system for its free memory would cost more than the job.
+_ALWAYS_FREE_BYTES = 32 * 10**6
+
+
+class Budget(NamedTuple):
+    """Limits of one call. None means the default: half of the free memory, and every core."""
+
+    memory: int | None = None
+    seconds: float = 30.0
+    threads: int | None = None
+
+    def total_bytes(self) -> int:
+        return _free_memory() // 2 if self.memory is None else self.memory
+
+    def table_bytes(self) -> int:
+        """The part of the memory that tables may fill."""
+        total = self.total_bytes()
+        return total if self.memory is None else total - min(total // 2, _PROCESS_BYTES)
+
+    def holds(self, size: float) -> bool:
+        """Whether tables of `size` bytes fit."""
+        return (self.memory is None and size <= _ALWAYS_FREE_BYTES) or size <= self.table_bytes()
+
+    def needed_for(self, size: float) -> float:
+        """The `memory` that would hold tables of `size` bytes."""
+        return size + min(size, _PROCESS_BYTES)
+
+    def workers(self) -> int:
+        if self.threads is not None:
+            return self.threads
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def make_budget(memory: object = None, seconds: object = None, threads: object = None) -> Budget:
+    """A budget from a user's options."""
+    if seconds is not None and not (isinstance(seconds, Real) and float(seconds) > 0):
+        raise Error(f"seconds must be a positive number, not {seconds!r}")
+    return Budget(
+        None if memory is None else _parse_bytes(memory),
+        Budget().seconds if seconds is None else float(seconds),
+        None if threads is None else whole_number("threads", threads, least=1),
+    )
+
+
+def whole_number(option: str, value: object, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise Error(f"{option} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def _parse_bytes(memory: object) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?|\.\d+) *([kmgt]i?|)b?", str(memory).strip().lower())
+    size = int(float(match[1]) * _UNITS[match[2]]) if match else 0
+    if size <= 0:
+        raise Error(f"memory must be a number of bytes or a size such as '500MB' or '2GB', not {memory!r}")
+    return size
+
+
+def _free_memory() -> int:
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    # psutil reports the host's memory even inside a container with a limit.
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
+        free = min(free, int(limit.read()))
+    return free
+
+
+def format_bytes(size: float) -> str:
+    return _in_units(size, [("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("bytes", 1)])
+
+
+def format_seconds(seconds: float) -> str:
+    units = [("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("s", 1), ("ms", 1e-3), ("µs", 1e-6)]
+    return _in_units(seconds, units)
+
+
+def _in_units(amount: float, units: list[tuple[str, float]]) -> str:
+    name, unit = next((pair for pair in units if amount >= pair[1]), units[-1])
+    count = amount / unit
+    return f"{math.ceil(count):,} {name}" if 100 <= count < 1e6 else f"{count:.3g} {name}"

@@ -1,0 +1,168 @@
+"""`@kernel`: one source that runs as plain Python until compiling it would pay.
+
+Set WORLDSUM_KERNELS to `python` or `compiled` to force a tier.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any, Generic, TypeVar, cast
+
+import numpy as np
+
+from worldsum.runtime.arrays import Ints
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Work is counted in operations: about a nanosecond compiled, and this many seconds interpreted.
+_INTERPRETED_SECONDS = 2e-7
+_IMPORT_SECONDS = 0.15  # importing Numba and starting its compiler
+_LOAD_SECONDS = 0.002  # one more kernel from the disk cache
+_COMPILE_SECONDS = 2.0
+_UNINTERRUPTIBLE_WORK = 2e8
+
+# Any other fast-math flag would let the compiler assume that -inf never occurs.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+_forced = os.environ.get("WORLDSUM_KERNELS", "")
+_lock = threading.RLock()
+_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_seconds_interpreted = 0.0
+_numba_started = False
+
+
+class Kernel(Generic[F]):
+    """A function of arrays and numbers. Call it as `function.sized(work)(arguments)`."""
+
+    def __init__(self, function: F) -> None:
+        self._function = function
+        self._dispatcher: Any = None
+        self._on_disk = False
+        self._compiled = False
+        self._seconds_interpreted = 0.0
+
+    def sized(self, work: float) -> F:
+        """The version to run for about `work` operations."""
+        if _forced == "python" or not (self._compiled or self._switch(work * _INTERPRETED_SECONDS)):
+            return cast(F, self._interpret)
+        if work > _UNINTERRUPTIBLE_WORK:
+            return cast(F, partial(_call_interruptibly, self._dispatcher))
+        return cast(F, self._dispatcher)
+
+    def _interpret(self, *arguments: object) -> object:
+        with np.errstate(all="ignore"):  # compiled code does not warn either
+            return self._function(*arguments)
+
+    def _switch(self, seconds: float) -> bool:
+        """Go compiled once the time spent interpreting, this call included, would have paid for it."""
+        global _seconds_interpreted
+        _seconds_interpreted += seconds
+        self._seconds_interpreted += seconds
+        if _forced != "compiled" and not _numba_started and _seconds_interpreted < _IMPORT_SECONDS:
+            return False
+        with _lock:
+            if self._dispatcher is None:
+                self._dispatcher, self._on_disk = _make_dispatcher(self._function)
+        price = _LOAD_SECONDS if self._on_disk else _COMPILE_SECONDS
+        self._compiled = _forced == "compiled" or self._seconds_interpreted >= price
+        return self._compiled
+
+
+def kernel(function: F) -> Kernel[F]:
+    """Mark a function that Python calls and Numba can compile."""
+    return Kernel(function)
+
+
+def helper(function: F) -> F:
+    """Mark a function that kernels call."""
+    _unregistered.append((function, {}))
+    return function
+
+
+def inner(function: F) -> F:
+    """Mark a helper of hot loops. It is inlined and counts no references, so it cannot allocate."""
+    _unregistered.append((function, {"forceinline": True, "_nrt": False}))
+    return function
+
+
+@helper
+def as_ints(items: list[int]) -> Ints:
+    """An array from a list. As a helper, it is compiled once and not at every use."""
+    return np.array(items, np.int64)
+
+
+def unsigned(index: Any) -> int:
+    """An index known not to be negative. Numba's check for that would stop loops from vectorising."""
+    return index  # type: ignore[no-any-return]
+
+
+@contextmanager
+def forced_tier(tier: str) -> Iterator[None]:
+    """Run all kernels as "python" or as "compiled" for a while."""
+    global _forced
+    previous, _forced = _forced, tier
+    try:
+        yield
+    finally:
+        _forced = previous
+
+
+def _make_dispatcher(function: Callable[..., Any]) -> tuple[Any, bool]:
+    """Numba's wrapper of `function`, and whether its machine code is already on disk."""
+    global _numba_started
+    import numba
+    from numba.extending import overload, register_jitable
+
+    if not _numba_started:
+        overload(unsigned)(lambda index: lambda index: np.uint64(index))
+        _numba_started = True
+    while _unregistered:
+        callee, options = _unregistered.pop()
+        register_jitable(**_OPTIONS, **options)(callee)
+
+    # Numba names cache files by the qualified name, and would miss a change in another file.
+    name = function.__qualname__ = f"{function.__name__}_{_source_stamp(function.__module__):08x}"
+    try:
+        dispatcher = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no folder is writable
+        return numba.njit(nogil=True, **_OPTIONS)(function), False
+    python = "py{}{}".format(*sys.version_info[:2])
+    return dispatcher, any(name in file and python in file for file in os.listdir(dispatcher.stats.cache_path))
+
+
+@cache
+def _source_stamp(module: str) -> int:
+    """A checksum of a module, and of every module of this package that it takes names from."""
+    package = __name__.partition(".")[0]
+    stamp, pending, seen = 0, [module], {module}
+    while pending:
+        with open(str(sys.modules[pending.pop()].__file__), "rb") as file:
+            source = file.read()
+        stamp = zlib.crc32(source, stamp)
+        for line in source.decode().splitlines():
+            if line.startswith(f"from {package}.") and (imported := line.split()[1]) not in seen:
+                seen.add(imported)
+                pending.append(imported)
+    return stamp
+
+
+def _call_interruptibly(function: Callable[..., Any], *arguments: object) -> object:
+    """Compiled code does not see Ctrl-C, so a long call runs beside a thread that does."""
+    from concurrent.futures import Future
+
+    outcome: Future[object] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return outcome.result()
