@@ -8,7 +8,18 @@ from worldsum.errors import Error, ImpossibleEvidence, ModelError, ParseError, T
 if TYPE_CHECKING:
     from worldsum.examples import example
     from worldsum.formats import load
-    from worldsum.models.answers import BestWorld, Cost, Distribution, Entailment, Independence, Joint, LogZ, Marginals, Probability, World
+    from worldsum.models.answers import (
+        BestWorld,
+        Cost,
+        Distribution,
+        Entailment,
+        Independence,
+        Joint,
+        LogZ,
+        Marginals,
+        Probability,
+        World,
+    )
     from worldsum.models.bayes import BayesNet
     from worldsum.models.likelihood import Likelihood
     from worldsum.models.logical import KnowledgeBase, MarkovLogic

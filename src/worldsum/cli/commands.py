@@ -26,7 +26,11 @@ def query(model: Model, options: Namespace) -> Report:
     """the probability of a formula"""
     answer = model.prob(options.formula, _given(options), **_budget(options))
     formula, given = options.formula.strip(), _given(options)
-    title = formula if formula.startswith("P(") and formula.endswith(")") else f"P({formula}{f' | {given}' if given else ''})"
+    title = (
+        formula
+        if formula.startswith("P(") and formula.endswith(")")
+        else f"P({formula}{f' | {given}' if given else ''})"
+    )
     title += f" given {given}" if given and title == formula else ""
     data = {"probability": answer, "log": _finite(answer.log), **_labels(answer)}
     return Report(data, lambda: [(title, answer)])
@@ -36,9 +40,15 @@ def marginals(model: Model, options: Namespace) -> Report:
     """the distribution of each variable"""
     answer = model.marginals(_names(options.targets, model) or None, _given(options), **_budget(options))
     shares = {name: {str(state): share for state, share in states.items()} for name, states in answer.items()}
-    errors = {name: {state: share.error for state, share in states.items()} for name, states in shares.items()}
+    errors = {
+        name: {state: share.error for state, share in states.items()} for name, states in shares.items()
+    }
     data = {"marginals": shares, "errors": errors, "exact": answer.exact, "method": answer.method}
-    return Report(data, lambda: [(name, *pair) for name, states in shares.items() for pair in states.items()], ("variable", "state", "probability"))
+    return Report(
+        data,
+        lambda: [(name, *pair) for name, states in shares.items() for pair in states.items()],
+        ("variable", "state", "probability"),
+    )
 
 
 def best_world(model: Model, options: Namespace) -> Report:
@@ -50,13 +60,19 @@ def best_world(model: Model, options: Namespace) -> Report:
     rows = [(name, *(str(world[name]) for world in worlds)) for name in worlds[0]]
     rows.append(("log weight", *(number(world.log_weight) for world in worlds)))
     headers = ("state",) if options.top is None else tuple(f"#{rank + 1}" for rank in range(len(worlds)))
-    return Report(data if options.top is None else {**data, "top": described}, lambda: rows, ("variable", *headers))
+    return Report(
+        data if options.top is None else {**data, "top": described}, lambda: rows, ("variable", *headers)
+    )
 
 
 def logz(model: Model, options: Namespace) -> Report:
     """the natural log of the total weight of the worlds"""
     answer = model.log_z(_given(options), **_budget(options))
-    data = {"log_z": _finite(answer), "bounds": [_finite(bound) for bound in answer.bounds], **_labels(answer)}
+    data = {
+        "log_z": _finite(answer),
+        "bounds": [_finite(bound) for bound in answer.bounds],
+        **_labels(answer),
+    }
     return Report(data, lambda: [("ln Z", number(answer))])
 
 
@@ -65,14 +81,22 @@ def entails(model: Model, options: Namespace) -> Report:
     answer = model.entails(options.formula, _given(options), **_budget(options))
     world = None if answer.counterexample is None else _texts(answer.counterexample)
     verdict = "Yes: it holds in every possible world." if answer else "No: it fails in this world."
-    return Report({"entails": bool(answer), "counterexample": world}, lambda: list((world or {}).items()), verdict=verdict)
+    return Report(
+        {"entails": bool(answer), "counterexample": world},
+        lambda: list((world or {}).items()),
+        verdict=verdict,
+    )
 
 
 def independent(model: Model, options: Namespace) -> Report:
     """whether the graph makes variables independent, or a path between them"""
     observed = [*_names(options.observed, model), *(options.given or ())]
     answer = model.independent(_names([options.a], model), _names([options.b], model), observed)
-    verdict = "Yes: every path is blocked." if answer.path is None else f"No: this path is open: {' - '.join(answer.path)}"
+    verdict = (
+        "Yes: every path is blocked."
+        if answer.path is None
+        else f"No: this path is open: {' - '.join(answer.path)}"
+    )
     return Report({"independent": bool(answer), "path": answer.path}, list, verdict=verdict)
 
 
@@ -93,9 +117,19 @@ def predict(model: Model, options: Namespace) -> Report | None:
     output = None if options.json else options.output or sys.stdout.buffer
     keep = [name.strip() for names in options.keep or () for name in names.split(",")]
     frame = model.predict(
-        options.data, options.target, _given(options), impossible=options.impossible, keep=keep, output=output, **_budget(options)
+        options.data,
+        options.target,
+        _given(options),
+        impossible=options.impossible,
+        keep=keep,
+        output=output,
+        **_budget(options),
     )
-    return Report({"rows": frame.astype(object).where(frame.notna(), None).to_dict("records")}, list) if options.json else None
+    return (
+        Report({"rows": frame.astype(object).where(frame.notna(), None).to_dict("records")}, list)
+        if options.json
+        else None
+    )
 
 
 def info(model: Model, options: Namespace) -> Report:
@@ -107,8 +141,15 @@ def info(model: Model, options: Namespace) -> Report:
     elif isinstance(model, ws.MarkovNet):
         data["potentials"] = len(model.potentials)
     elif isinstance(model, ws.MarkovLogic | ws.KnowledgeBase):
-        data |= {"rules": len(model.rules), "predicates": list(model.predicates), "closed": list(model.closed)}
-    rows = [(key.replace("_", " "), ", ".join(value) or "none" if isinstance(value, list) else str(value)) for key, value in data.items()]
+        data |= {
+            "rules": len(model.rules),
+            "predicates": list(model.predicates),
+            "closed": list(model.closed),
+        }
+    rows = [
+        (key.replace("_", " "), ", ".join(value) or "none" if isinstance(value, list) else str(value))
+        for key, value in data.items()
+    ]
     try:
         cost = model.plan(given=_given(options), **_budget(options))
     except (ws.TooLarge, ws.ModelError) as refusal:
@@ -116,7 +157,10 @@ def info(model: Model, options: Namespace) -> Report:
         rows.append(("all marginals", str(refusal).partition("\n")[0]))
     else:
         data["plan"] = cost._asdict()
-        rows += [("all marginals", f"{cost.multiplications:,.0f} multiplications"), ("memory for tables", format_bytes(cost.memory))]
+        rows += [
+            ("all marginals", f"{cost.multiplications:,.0f} multiplications"),
+            ("memory for tables", format_bytes(cost.memory)),
+        ]
         rows += [("time, roughly", format_seconds(cost.seconds)), ("slices", f"{cost.slices:,}")]
     return Report(data, lambda: rows)
 
@@ -142,7 +186,10 @@ def _model(options: Namespace) -> Model:
         model = ws.load(name)
     else:
         meant = nearest(name, DESCRIPTIONS)
-        raise ws.Error(f"'{name}' is neither a file nor an example; " + (f"did you mean '{meant}'?" if meant else "try `worldsum examples`"))
+        raise ws.Error(
+            f"'{name}' is neither a file nor an example; "
+            + (f"did you mean '{meant}'?" if meant else "try `worldsum examples`")
+        )
     if options.causal or options.do:
         if not isinstance(model, ws.BayesNet):
             raise ws.Error(f"--causal and --do need a Bayesian network, and this is a {model.kind}")
@@ -166,7 +213,11 @@ def _names(lists: Iterable[str] | None, model: Model | None = None) -> list[str]
     """Names from lists such as `A,B`. A comma in brackets or quotes, or in a variable's own name, stays."""
     names = []
     for text in lists or ():
-        parts = [text] if model and text in model.variables else [part.strip() for part in _LISTED_NAME.findall(text)]
+        parts = (
+            [text]
+            if model and text in model.variables
+            else [part.strip() for part in _LISTED_NAME.findall(text)]
+        )
         names += [unquoted(part) if len(part) > 1 and part[0] == part[-1] == '"' else part for part in parts]
     return names
 

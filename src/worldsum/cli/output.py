@@ -48,7 +48,9 @@ def number(value: float) -> str:
 
 def printable(text: str, keep: str = "") -> str:
     """Names come from files, and a control character in one must not reach the terminal as such."""
-    return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
+    return "".join(
+        letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text
+    )
 
 
 def _cell(value: str | float) -> str:
@@ -74,10 +76,15 @@ def _draw(report: Report) -> None:
     console = Console(highlight=False)
     if report.verdict:
         console.print(Text(printable(report.verdict)))
-    table = Table(*report.headers, box=None, show_header=bool(report.headers), pad_edge=False, header_style="dim")
+    table = Table(
+        *report.headers, box=None, show_header=bool(report.headers), pad_edge=False, header_style="dim"
+    )
     previous = None
     for first, *rest in report.rows():
-        cells: list[Any] = [Text("" if first == previous else _cell(first), style="bold"), *(Text(_cell(value)) for value in rest)]
+        cells: list[Any] = [
+            Text("" if first == previous else _cell(first), style="bold"),
+            *(Text(_cell(value)) for value in rest),
+        ]
         if isinstance(rest[-1], Probability):
             cells.append(Bar(1, 0, rest[-1], width=_BAR_WIDTH, color="cyan"))
         table.add_row(*cells)
@@ -99,7 +106,9 @@ def showing_progress() -> Iterator[None]:
             from rich.console import Console
             from rich.progress import Progress
 
-            progress = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            progress = stack.enter_context(
+                Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            )
             shown.extend([progress, progress.add_task(activity, total=total)])
         if shown:
             shown[0].update(shown[1], description=activity, completed=done, total=total)

@@ -78,7 +78,9 @@ class FactorGraph:
         """For each factor, bounds on its entries other than zero: shape (factors, 2)."""
         ranges = np.empty((len(self), 2))
         ranges[:, 1] = np.maximum.reduceat(self.values, self.value_starts[:-1])
-        ranges[:, 0] = np.minimum.reduceat(np.where(self.values > 0, self.values, np.inf), self.value_starts[:-1])
+        ranges[:, 0] = np.minimum.reduceat(
+            np.where(self.values > 0, self.values, np.inf), self.value_starts[:-1]
+        )
         ranges[ranges[:, 1] == 0] = 1.0
         return ranges
 

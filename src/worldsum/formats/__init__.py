@@ -37,7 +37,9 @@ def save(model: Model, path: Path, evidence: Path | None = None) -> None:
         if evidence is not None:
             texts[evidence] = _format(evidence, _EVIDENCE_FORMATS, "evidence").write(model)
         elif model._has_evidence():
-            raise Error(f"{os.fspath(path)} cannot hold this model's evidence; name a .evid or .db file for it: save(path, evidence=...)")
+            raise Error(
+                f"{os.fspath(path)} cannot hold this model's evidence; name a .evid or .db file for it: save(path, evidence=...)"
+            )
     with ExitStack() as stack:
         for target, text in texts.items():
             stack.enter_context(write_text(target)).write(text)
@@ -81,5 +83,7 @@ def score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
 def _format(path: Path, formats: dict[str, str], content: str) -> Any:
     module = formats.get(extension_of(path))
     if module is None:
-        raise Error(f"{os.fspath(path)}: the name of a file with {content} must end in one of {listing(list(formats))}, with or without .gz")
+        raise Error(
+            f"{os.fspath(path)}: the name of a file with {content} must end in one of {listing(list(formats))}, with or without .gz"
+        )
     return import_module(f"{__name__}.{module}")

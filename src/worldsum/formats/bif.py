@@ -48,9 +48,13 @@ def read(source: Source) -> BayesNet:
     causal = False
     for kind, block in _blocks(source):
         if kind == "network":
-            causal = any((statement["property"] or "").strip(' "') == _CAUSAL for statement in block.statements)
+            causal = any(
+                (statement["property"] or "").strip(' "') == _CAUSAL for statement in block.statements
+            )
         elif not block.names or (kind == "variable" and len(block.names) > 1):
-            raise source.fault("expected one variable's name; a name with spaces goes in double quotes", block.offset)
+            raise source.fault(
+                "expected one variable's name; a name with spaces goes in double quotes", block.offset
+            )
         elif block.names[0] in (variables if kind == "variable" else tables):
             raise source.fault(f"{block.names[0]} has a second {kind} block", block.offset)
         elif kind == "variable":
@@ -87,13 +91,21 @@ def _blocks(source: Source) -> Iterator[tuple[str, _Block]]:
         if not opening:
             raise _unexpected(source, text, position, "'network', 'variable' or 'probability', and then '{'")
         kind, header = opening[1].lower(), opening[2].strip()
-        block = _Block(opening.start(1), _words(header.removeprefix("(").removesuffix(")") if kind == "probability" else header), [])
+        block = _Block(
+            opening.start(1),
+            _words(header.removeprefix("(").removesuffix(")") if kind == "probability" else header),
+            [],
+        )
         position = opening.end()
         while (statement := _STATEMENT.match(text, position)) and not statement["close"]:
             block.statements.append(statement)
             position = statement.end()
         if not statement:
-            wanted = {"network": "a property", "variable": "'type discrete [n] {...};'", "probability": "a row of numbers that ends in ';'"}
+            wanted = {
+                "network": "a property",
+                "variable": "'type discrete [n] {...};'",
+                "probability": "a row of numbers that ends in ';'",
+            }
             raise _unexpected(source, text, position, f"{wanted[kind]} or '}}'")
         position = statement.end()
         yield kind, block
@@ -101,7 +113,10 @@ def _blocks(source: Source) -> Iterator[tuple[str, _Block]]:
 
 def _unexpected(source: Source, text: str, position: int, wanted: str) -> Error:
     rest = text[position:].lstrip()
-    return source.fault(f"expected {wanted}" + ("" if rest else ", but the file ends"), len(text) - len(rest) if rest else position)
+    return source.fault(
+        f"expected {wanted}" + ("" if rest else ", but the file ends"),
+        len(text) - len(rest) if rest else position,
+    )
 
 
 def _words(text: str) -> list[str]:
@@ -159,21 +174,30 @@ class _Table:
             elif statement["size"]:
                 raise self._fault(statement, "a type belongs in a variable block")
             elif statement["property"].split()[:1] == ["function"]:
-                raise self._fault(statement, f"the table of {name} is a function of its rows, which is not supported")
+                raise self._fault(
+                    statement, f"the table of {name} is a function of its rows, which is not supported"
+                )
         if "table" in self._whole and self._listed:
             raise ModelError(f"{name} has both a whole table and single rows")
 
     def _row_number(self, statement: re.Match[str]) -> int:
         labels = _words(statement["labels"])
         if len(labels) != len(self._parents):
-            raise self._fault(statement, f"a row of {self._block.names[0]} needs a state for each of its {len(self._parents)} parents")
+            raise self._fault(
+                statement,
+                f"a row of {self._block.names[0]} needs a state for each of its {len(self._parents)} parents",
+            )
         row = 0
         try:
             for states, label in zip(self._parents, labels):
                 row = row * len(states.labels) + states.numbers[label]
         except KeyError:
             self._offset = _start(statement)
-            parent, states, label = next(found for found in zip(self._block.names[1:], self._parents, labels) if found[2] not in found[1].numbers)
+            parent, states, label = next(
+                found
+                for found in zip(self._block.names[1:], self._parents, labels)
+                if found[2] not in found[1].numbers
+            )
             raise unknown("state", label, states.texts, parent) from None
         return row
 
@@ -183,11 +207,15 @@ class _Table:
             flat = self._numbers([self._whole["table"]], "numbers", self._count * self._size)
             return np.ascontiguousarray(flat.reshape(self._size, self._count).T)
         if len(self._listed) < self._count and "default" not in self._whole:
-            raise ModelError(f"{self._place(next(row for row in range(self._count) if row not in self._listed))} is missing")
+            raise ModelError(
+                f"{self._place(next(row for row in range(self._count) if row not in self._listed))} is missing"
+            )
         rows = np.empty((self._count, self._size))
         if "default" in self._whole:
             rows[:] = self._numbers([self._whole["default"]], "numbers", self._size)
-        rows[list(self._listed)] = self._numbers(list(self._listed.values()), "row", self._size).reshape(-1, self._size)
+        rows[list(self._listed)] = self._numbers(list(self._listed.values()), "row", self._size).reshape(
+            -1, self._size
+        )
         return rows
 
     def _numbers(self, statements: list[re.Match[str]], group: str, each: int) -> Floats:
@@ -195,11 +223,16 @@ class _Table:
         for statement in statements:
             words = statement[group].replace(",", " ").split()
             if len(words) != each:
-                raise self._fault(statement, f"expected {each} numbers for {self._block.names[0]}, found {len(words)}")
+                raise self._fault(
+                    statement, f"expected {each} numbers for {self._block.names[0]}, found {len(words)}"
+                )
             try:
                 numbers += map(float, words)
             except ValueError as error:
-                raise self._fault(statement, f"{str(error).partition(': ')[2]} in the table of {self._block.names[0]} is not a number") from None
+                raise self._fault(
+                    statement,
+                    f"{str(error).partition(': ')[2]} in the table of {self._block.names[0]} is not a number",
+                ) from None
         return np.array(numbers)
 
     def _statement(self, row: int) -> re.Match[str]:
@@ -230,12 +263,18 @@ def write(model: Model) -> str:
     labels = {name: [_spelled(str(state)) for state in states] for name, states in model.variables.items()}
     lines = ["network unnamed {", *([f'  property "{_CAUSAL}";'] if model.is_causal else []), "}"]
     for name, states in labels.items():
-        lines += [f"variable {_spelled(name)} {{", f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};", "}"]
+        lines += [
+            f"variable {_spelled(name)} {{",
+            f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};",
+            "}",
+        ]
     for (name, parents), conditional in zip(model.parents.items(), model._conditionals):
         given = f" | {', '.join(map(_spelled, parents))}" if parents else ""
         lines.append(f"probability ( {_spelled(name)}{given} ) {{")
         for row, states in zip(conditional.rows().tolist(), product(*(labels[parent] for parent in parents))):
-            lines.append(f"  {'(' + ', '.join(states) + ')' if parents else 'table'} {', '.join(map(repr, row))};")
+            lines.append(
+                f"  {'(' + ', '.join(states) + ')' if parents else 'table'} {', '.join(map(repr, row))};"
+            )
         lines.append("}")
     return "\n".join(lines) + "\n"
 

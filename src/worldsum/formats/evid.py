@@ -33,5 +33,10 @@ def read(source: Source, model: Model) -> dict[str, State]:
 def write(model: Model) -> str:
     states, weights, constraints = model._evidence
     if weights or constraints or model.closed:
-        raise Error("a .evid file holds only one state for each observed variable, and this model's evidence is more than that")
-    return " ".join([str(len(states)), *(f"{variable} {state}" for variable, state in sorted(states.items()))]) + "\n"
+        raise Error(
+            "a .evid file holds only one state for each observed variable, and this model's evidence is more than that"
+        )
+    return (
+        " ".join([str(len(states)), *(f"{variable} {state}" for variable, state in sorted(states.items()))])
+        + "\n"
+    )

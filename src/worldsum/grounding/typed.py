@@ -45,7 +45,9 @@ def is_variable(name: Name) -> bool:
     return not name.quoted and name.text[0].islower()
 
 
-def check_types(formula: Formula, source: Source, predicates: Mapping[str, tuple[str, ...]], in_rule: bool) -> Typed:
+def check_types(
+    formula: Formula, source: Source, predicates: Mapping[str, tuple[str, ...]], in_rule: bool
+) -> Typed:
     """Only a rule has free variables. Elsewhere, a name that is not quantified is a constant."""
     checker = _Checker(source, predicates, in_rule)
     return checker.finish(checker.node(formula, {}))
@@ -84,7 +86,9 @@ class _Checker:
             if isinstance(one, str):
                 self._constants.append((self._types[other] if isinstance(other, int) else None, name))
         free = tuple(self._free.values())
-        lone = tuple((self._types[variable], self._names[variable]) for variable in free if self._uses[variable] == 1)
+        lone = tuple(
+            (self._types[variable], self._names[variable]) for variable in free if self._uses[variable] == 1
+        )
         types = tuple(self._types[variable] for variable in range(len(self._names)))
         return Typed(body, types, free, tuple(self._constants), lone)
 
@@ -120,8 +124,12 @@ class _Checker:
             return applied
         for value in values:
             if truth_of(value.text) is None:
-                raise self._source.locate(unknown("state", value.text, ["False", "True"], name.text), value.offset)
-        return Connect("or", tuple(applied if truth_of(value.text) else Connect("not", (applied,)) for value in values))
+                raise self._source.locate(
+                    unknown("state", value.text, ["False", "True"], name.text), value.offset
+                )
+        return Connect(
+            "or", tuple(applied if truth_of(value.text) else Connect("not", (applied,)) for value in values)
+        )
 
     def _argument(self, name: Name, type_: str, scope: dict[str, int]) -> Term:
         term = self._term(name, scope)

@@ -32,7 +32,11 @@ class PossibleWorlds:
         if true is None:
             return None
         return [
-            next(state for state, literal in enumerate(self._of(variable)) if (abs(literal) in true) == (literal > 0))
+            next(
+                state
+                for state, literal in enumerate(self._of(variable))
+                if (abs(literal) in true) == (literal > 0)
+            )
             for variable in range(len(self._graph.sizes))
         ]
 

@@ -52,9 +52,13 @@ class Reasoner:
     def __init__(self, graph: FactorGraph) -> None:
         self.graph = graph
         self._engine = Engine(graph)
-        self._extended: Cache[object, tuple[Engine, list[int]]] = Cache(max(2, min(32, 1_000_000 // len(graph.values))))
+        self._extended: Cache[object, tuple[Engine, list[int]]] = Cache(
+            max(2, min(32, 1_000_000 // len(graph.values)))
+        )
 
-    def problem(self, evidence: Evidence, formulas: Sequence[Proposition] = (), weighted: Container[int] = ()) -> Problem:
+    def problem(
+        self, evidence: Evidence, formulas: Sequence[Proposition] = (), weighted: Container[int] = ()
+    ) -> Problem:
         """The variables in `weighted` are left free to take other weights."""
         weights: dict[int, tuple[float, ...]] = {}
         repeated: list[Weights] = []  # multiplied together, these could underflow
@@ -105,15 +109,24 @@ class Reasoner:
             allowed = IS_TRUE
         results, places = engine.marginals(findings, [variable], budget)
         first = places.item(variable)
-        shares = _possible(results).cells[PROBABILITIES + first : PROBABILITIES + first + len(allowed), 0].tolist()
-        inside = shares[allowed.index(True)] if sum(allowed) == 1 else sum(compress(shares, allowed)) / sum(shares)
+        shares = (
+            _possible(results).cells[PROBABILITIES + first : PROBABILITIES + first + len(allowed), 0].tolist()
+        )
+        inside = (
+            shares[allowed.index(True)] if sum(allowed) == 1 else sum(compress(shares, allowed)) / sum(shares)
+        )
         if inside >= TINY:
             return inside, math.log(inside)
-        return inside, float(np.logaddexp.reduce(results.logs()[first : first + len(allowed), 0][list(allowed)]))
+        return inside, float(
+            np.logaddexp.reduce(results.logs()[first : first + len(allowed), 0][list(allowed)])
+        )
 
     def _ratio(self, part: Evidence, whole: Evidence, budget: Budget) -> tuple[float, float]:
         """A conjunction is cheapest as more evidence, which narrows the graph where a gate would widen it."""
-        below, above = _possible(self._total(whole, budget)).cells[:, 0], self._total(part, budget).cells[:, 0]
+        below, above = (
+            _possible(self._total(whole, budget)).cells[:, 0],
+            self._total(part, budget).cells[:, 0],
+        )
         if above[MANTISSA] == 0:
             return 0.0, -math.inf
         shift = above.item(LOG_SCALE) - below.item(LOG_SCALE)
@@ -131,7 +144,9 @@ class Reasoner:
         """log Z without the graph's constant, which would only cost digits in a ratio."""
         return self._total(evidence, budget).log_totals().item()
 
-    def marginals(self, wanted: list[int] | range, evidence: Evidence, budget: Budget) -> tuple[Results, Ints]:
+    def marginals(
+        self, wanted: list[int] | range, evidence: Evidence, budget: Budget
+    ) -> tuple[Results, Ints]:
         engine, findings, _ = self.problem(evidence)
         results, places = engine.marginals(findings, wanted, budget)
         return _possible(results), places
@@ -139,7 +154,9 @@ class Reasoner:
     def joint(self, variables: list[int], evidence: Evidence, budget: Budget) -> tuple[Floats, Floats]:
         """Probabilities and their logs, with an axis for each of the binary or distinct `variables`."""
         repeats = [place for place, variable in enumerate(variables) if variable in variables[:place]]
-        engine, findings, copies = self.problem(evidence, [Test(variables[place], IS_TRUE) for place in repeats])
+        engine, findings, copies = self.problem(
+            evidence, [Test(variables[place], IS_TRUE) for place in repeats]
+        )
         copy_at = dict(zip(repeats, copies))
         variables = [copy_at.get(place, variable) for place, variable in enumerate(variables)]
         results, axes = engine.joint(findings, variables, budget)
@@ -147,7 +164,9 @@ class Reasoner:
         probabilities, logs = _possible(results).probabilities, results.logs()
         return probabilities.reshape(shape).transpose(order), logs.reshape(shape).transpose(order)
 
-    def best(self, over: list[int] | None, count: int, evidence: Evidence, budget: Budget) -> list[tuple[float, States]]:
+    def best(
+        self, over: list[int] | None, count: int, evidence: Evidence, budget: Budget
+    ) -> list[tuple[float, States]]:
         from worldsum.inference.exact.worlds import best_worlds
 
         engine, findings, _ = self.problem(evidence)
@@ -182,16 +201,34 @@ class Reasoner:
         return world
 
     def cost(
-        self, question: str, wanted: list[int] | None, evidence: Evidence, budget: Budget, search_seconds: float | None
+        self,
+        question: str,
+        wanted: list[int] | None,
+        evidence: Evidence,
+        budget: Budget,
+        search_seconds: float | None,
     ) -> tuple[float, int, float, int]:
         """The multiplications, bytes, seconds and slices of a question's plan."""
         engine, findings, _ = self.problem(evidence)
-        tasks = {"marginals": engine.marginals_task(wanted or []), "log_z": engine.total_task(), "most_likely": engine.best_task(wanted)}
+        tasks = {
+            "marginals": engine.marginals_task(wanted or []),
+            "log_z": engine.total_task(),
+            "most_likely": engine.best_task(wanted),
+        }
         if question not in tasks:
             raise unknown("question", question, tasks)
-        effort = None if search_seconds is None else make_budget(seconds=search_seconds).seconds / OPERATION_SECONDS
+        effort = (
+            None
+            if search_seconds is None
+            else make_budget(seconds=search_seconds).seconds / OPERATION_SECONDS
+        )
         plan, _ = engine.plan(tasks[question], findings, budget, effort)
-        return plan.program.multiplications * plan.slices, plan.memory, plan.work * OPERATION_SECONDS, plan.slices
+        return (
+            plan.program.multiplications * plan.slices,
+            plan.memory,
+            plan.work * OPERATION_SECONDS,
+            plan.slices,
+        )
 
 
 def _possible(results: Results) -> Results:

@@ -7,7 +7,11 @@ from collections.abc import Collection, Sequence
 
 
 def open_path(
-    parents: Sequence[Sequence[int]], groups: Sequence[Sequence[int]], sources: Collection[int], targets: Collection[int], observed: Collection[int]
+    parents: Sequence[Sequence[int]],
+    groups: Sequence[Sequence[int]],
+    sources: Collection[int],
+    targets: Collection[int],
+    observed: Collection[int],
 ) -> list[int] | None:
     """A shortest path along which a source can tell of a target, or None if they are d-separated.
 

@@ -22,7 +22,9 @@ class Atoms(Vocabulary):
         super().__init__(names, [BOOLEAN] * (len(names) + 2 * bool(theory.closed)))
         self.predicates = theory.predicates
         self._theory = theory
-        self._constants: dict[str | None, dict[str, None]] = {type_: dict.fromkeys(domain) for type_, domain in theory.domains.items()}
+        self._constants: dict[str | None, dict[str, None]] = {
+            type_: dict.fromkeys(domain) for type_, domain in theory.domains.items()
+        }
         self._constants[None] = {constant: None for domain in theory.domains.values() for constant in domain}
 
     def variable(self, name: object) -> tuple[str, int]:
@@ -38,7 +40,10 @@ class Atoms(Vocabulary):
         for name in name_list(targets, "targets"):
             if name in self.predicates:
                 domains = [self._theory.domains[type_] for type_ in self._theory.predicates[name]]
-                chosen |= {atom_text(name, constants): self.grounding.variable_of((name, constants)) for constants in product(*domains)}
+                chosen |= {
+                    atom_text(name, constants): self.grounding.variable_of((name, constants))
+                    for constants in product(*domains)
+                }
             else:
                 chosen.update([self.variable(name)])
         return chosen
@@ -51,8 +56,14 @@ class Atoms(Vocabulary):
     def _check_constants(self, typed: Typed, source: Source) -> None:
         for type_, name in typed.constants:
             if name.text not in self._constants[type_]:
-                error = unknown("constant", name.text, self._constants[type_], f"type {type_}" if type_ else "")
-                hint = "a variable needs `forall` or `exists` here" if name.text[:1].islower() else "only observe, or --evidence, adds constants"
+                error = unknown(
+                    "constant", name.text, self._constants[type_], f"type {type_}" if type_ else ""
+                )
+                hint = (
+                    "a variable needs `forall` or `exists` here"
+                    if name.text[:1].islower()
+                    else "only observe, or --evidence, adds constants"
+                )
                 raise source.locate(type(error)(f"{error} ({hint})"), name.offset)
 
 

@@ -48,7 +48,9 @@ class StateColumn(NamedTuple):
                 except Error as error:
                     if not (used := codes == code).any():  # a category that no row has
                         continue
-                    raise type(error)(f"{rows.place(span.start + int(used.argmax()), self.position)}: {error}{self._hint(value)}") from None
+                    raise type(error)(
+                        f"{rows.place(span.start + int(used.argmax()), self.position)}: {error}{self._hint(value)}"
+                    ) from None
                 weights = np.ones((len(self.states), len(values) + 1)) if weights is None else weights
                 weights[:, code] = vector
         return Cells(self.variable, numbers[codes], None if weights is None else weights[:, codes])
@@ -56,7 +58,11 @@ class StateColumn(NamedTuple):
     def _hint(self, value: object) -> str:
         if str(value).strip().lower() in _MISSING_WORDS:
             return ". Leave a cell empty to mark it unobserved"
-        return f". Likelihoods go in columns named like '{self.name}={self.states.texts[-1]}'" if "." in str(value) else ""
+        return (
+            f". Likelihoods go in columns named like '{self.name}={self.states.texts[-1]}'"
+            if "." in str(value)
+            else ""
+        )
 
 
 class LikelihoodColumns(NamedTuple):
@@ -77,7 +83,9 @@ class LikelihoodColumns(NamedTuple):
             if wrong.any():
                 row = int(wrong.argmax())
                 needed = "from 0 to 1" if lone else "finite, 0 or more, and given for every state or none"
-                raise Error(f"{rows.place(span.start + row, self.positions[state])}: a likelihood must be {needed}, not {cells[row]}")
+                raise Error(
+                    f"{rows.place(span.start + row, self.positions[state])}: a likelihood must be {needed}, not {cells[row]}"
+                )
             weights[state] = cells
             if lone:
                 weights[1 - state] = 1 - cells
@@ -85,13 +93,17 @@ class LikelihoodColumns(NamedTuple):
         return Cells(self.variable, weights=weights)
 
 
-def match_columns(vocabulary: Vocabulary, rows: Rows, kept: Collection[str]) -> list[StateColumn | LikelihoodColumns]:
+def match_columns(
+    vocabulary: Vocabulary, rows: Rows, kept: Collection[str]
+) -> list[StateColumn | LikelihoodColumns]:
     """Other columns are passed over, unless one looks like a slip for a variable that has no column."""
     folded = _by_folded(vocabulary.names)
 
     def find(name: str) -> tuple[str, int] | None:
         try:
-            return vocabulary.variable(name if name in vocabulary.numbers else folded.get(_folded(name), name))
+            return vocabulary.variable(
+                name if name in vocabulary.numbers else folded.get(_folded(name), name)
+            )
         except Error:
             return None
 
@@ -99,15 +111,21 @@ def match_columns(vocabulary: Vocabulary, rows: Rows, kept: Collection[str]) -> 
     likelihoods: dict[str, LikelihoodColumns] = {}
     others = []
     for position, header in enumerate(rows.names):
-        splits = [(header[:index], header[index + 1 :]) for index, letter in enumerate(header) if letter == "="]
+        splits = [
+            (header[:index], header[index + 1 :]) for index, letter in enumerate(header) if letter == "="
+        ]
         if found := find(header):
-            earlier = state_columns.setdefault(found[0], StateColumn(position, *found, vocabulary.states[found[1]])).position
+            earlier = state_columns.setdefault(
+                found[0], StateColumn(position, *found, vocabulary.states[found[1]])
+            ).position
         elif split := next(((found, label) for name, label in splits if (found := find(name))), None):
             (name, variable), label = split
             states = vocabulary.states[variable]
             if (state := _loose_state(states, label)) is None:
                 raise UnknownName(f"column '{header}': {unknown('state', label, states.texts, name)}")
-            earlier = likelihoods.setdefault(name, LikelihoodColumns({}, name, variable, states)).positions.setdefault(state, position)
+            earlier = likelihoods.setdefault(
+                name, LikelihoodColumns({}, name, variable, states)
+            ).positions.setdefault(state, position)
         else:
             others.append((header, splits[0][0] if splits else header))
             continue
@@ -115,20 +133,28 @@ def match_columns(vocabulary: Vocabulary, rows: Rows, kept: Collection[str]) -> 
             raise Error(f"the columns '{rows.names[earlier]}' and '{header}' say the same thing; drop one")
 
     for name, (positions, _, _, states) in likelihoods.items():
-        if len(states) > 2 and (missing := [f"{name}={text}" for state, text in enumerate(states.texts) if state not in positions]):
-            raise Error(f"the likelihood of {name} needs a column for each state, and lacks {listing(missing)}")
+        if len(states) > 2 and (
+            missing := [f"{name}={text}" for state, text in enumerate(states.texts) if state not in positions]
+        ):
+            raise Error(
+                f"the likelihood of {name} needs a column for each state, and lacks {listing(missing)}"
+            )
     unmatched = [name for name in vocabulary.names if name not in state_columns and name not in likelihoods]
     for header, name in others:
         if header not in kept and (meant := nearest(name, unmatched, _MISSPELT)):
-            raise UnknownName(f"column '{header}' is no variable; did you mean '{meant}'? Rename it, drop it or name it in `keep`")
+            raise UnknownName(
+                f"column '{header}' is no variable; did you mean '{meant}'? Rename it, drop it or name it in `keep`"
+            )
     if not state_columns and not likelihoods and set(rows.names).difference(kept):
-        raise Error(f"{rows.file or 'the frame'}: no column ({listing(rows.names)}) is a variable of the model ({listing(vocabulary.names)})")
+        raise Error(
+            f"{rows.file or 'the frame'}: no column ({listing(rows.names)}) is a variable of the model ({listing(vocabulary.names)})"
+        )
     return [*state_columns.values(), *likelihoods.values()]
 
 
 def _loose_state(states: States, value: object) -> int | None:
     """A state as tables hold it: with spaces round it, in other letter case, or as `1.0` for `1`."""
-    number = None if isinstance(value, float) and value != value or value is None else states.find(value)
+    number = None if (isinstance(value, float) and value != value) or value is None else states.find(value)
     if number is not None or not isinstance(value, str):
         return number
     text = _folded(value)

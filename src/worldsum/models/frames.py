@@ -33,9 +33,13 @@ class Rows:
         elif hasattr(frame, "iloc"):
             self.backend = "pandas"
         if self.backend not in BACKENDS or not hasattr(frame, "columns"):
-            raise Error(f"rows must be a pandas, Polars or Arrow frame, or a CSV or Parquet file, not {type(frame).__name__}")
+            raise Error(
+                f"rows must be a pandas, Polars or Arrow frame, or a CSV or Parquet file, not {type(frame).__name__}"
+            )
         self.frame, self.file, self._first_in_file = frame, file, first_in_file
-        self.names = [str(name) for name in (frame.schema.names if self.backend == "arrow" else frame.columns)]
+        self.names = [
+            str(name) for name in (frame.schema.names if self.backend == "arrow" else frame.columns)
+        ]
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -43,7 +47,9 @@ class Rows:
     def column(self, position: int, span: slice = slice(None)) -> Any:
         if self.backend == "pandas":
             return self.frame.iloc[span, position]
-        return (self.frame.column(position) if self.backend == "arrow" else self.frame.to_series(position))[span]
+        return (self.frame.column(position) if self.backend == "arrow" else self.frame.to_series(position))[
+            span
+        ]
 
     def distinct(self, position: int, span: slice) -> tuple[Any, list[Any]]:
         """A column's distinct values, and each cell's index among them, or -1 if it is empty."""
@@ -62,7 +68,9 @@ class Rows:
     def numbers(self, position: int, span: slice) -> Floats:
         """A column as floats, with NaN for empty cells."""
         column = self.column(position, span)
-        if (cells := column.to_numpy(zero_copy_only=False) if self.backend == "arrow" else column.to_numpy()).dtype.kind in "fiub":
+        if (
+            cells := column.to_numpy(zero_copy_only=False) if self.backend == "arrow" else column.to_numpy()
+        ).dtype.kind in "fiub":
             return cells.astype(np.float64)  # type: ignore[no-any-return]
         codes, values = self.distinct(position, span)
         numbers = np.full(len(values) + 1, np.nan)
@@ -95,7 +103,11 @@ class Rows:
 
 
 def is_empty(value: object) -> bool:
-    return value is None or (isinstance(value, float) and value != value) or (isinstance(value, str) and not value.strip())
+    return (
+        value is None
+        or (isinstance(value, float) and value != value)
+        or (isinstance(value, str) and not value.strip())
+    )
 
 
 def _pandas_frame(data: Any) -> Any:
@@ -134,11 +146,17 @@ def make_frame(columns: Mapping[str, Any], backend: str) -> Any:
     if backend == "pandas":
         import pandas as pd
 
-        kinds = {column.states: pd.CategoricalDtype for column in columns.values() if isinstance(column, Coded)}
-        dtypes = {states: kind(pd.Index(states.labels, tupleize_cols=False)) for states, kind in kinds.items()}
+        kinds = {
+            column.states: pd.CategoricalDtype for column in columns.values() if isinstance(column, Coded)
+        }
+        dtypes = {
+            states: kind(pd.Index(states.labels, tupleize_cols=False)) for states, kind in kinds.items()
+        }
         return pd.DataFrame(
             {
-                name: pd.Categorical.from_codes(column.codes, dtype=dtypes[column.states], validate=False) if isinstance(column, Coded) else column
+                name: pd.Categorical.from_codes(column.codes, dtype=dtypes[column.states], validate=False)
+                if isinstance(column, Coded)
+                else column
                 for name, column in columns.items()
             },
             copy=False,
@@ -160,10 +178,16 @@ def make_frame(columns: Mapping[str, Any], backend: str) -> Any:
     return pl.DataFrame(table)
 
 
-def conditional_rows(frame: Any, name: str, parents: Sequence[str]) -> dict[tuple[State, ...], dict[State, Any]]:
+def conditional_rows(
+    frame: Any, name: str, parents: Sequence[str]
+) -> dict[tuple[State, ...], dict[State, Any]]:
     """A conditional table's distributions by the parents' states, from a wide or a long frame."""
     if hasattr(frame, "index"):
-        unnamed = not any(frame.index.names) and frame.index.nlevels == len(parents) and not {*parents} & {*frame.columns}
+        unnamed = (
+            not any(frame.index.names)
+            and frame.index.nlevels == len(parents)
+            and not {*parents} & {*frame.columns}
+        )
         frame = frame.rename_axis(list(parents)) if unnamed else frame
         columns = (frame.reset_index() if {name, *parents} & {*frame.index.names} else frame).to_dict("list")
     else:
@@ -172,7 +196,9 @@ def conditional_rows(frame: Any, name: str, parents: Sequence[str]) -> dict[tupl
         raise ModelError(f"the frame of {name} has no column for its parent {listing(missing)}")
     others = [column for column in columns if column != name and column not in parents]
     if name in columns and len(others) != 1:
-        raise ModelError(f"the frame of {name} needs one column of probabilities, and has {len(others)}: {listing(others)}")
+        raise ModelError(
+            f"the frame of {name} needs one column of probabilities, and has {len(others)}: {listing(others)}"
+        )
     rows: dict[tuple[State, ...], dict[State, Any]] = {}
     for row in range(len(frame)):
         key = tuple(columns[parent][row] for parent in parents)

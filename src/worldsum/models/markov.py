@@ -24,7 +24,9 @@ class Potential:
     `states` maps a variable to its states, or lists them axis by axis. The default is 0, 1, ...
     """
 
-    def __init__(self, variables: str | Iterable[str], table: Any, states: NamedStates | Iterable[Iterable[State]] = ()) -> None:
+    def __init__(
+        self, variables: str | Iterable[str], table: Any, states: NamedStates | Iterable[Iterable[State]] = ()
+    ) -> None:
         self._variables = tuple(name_list(variables, "the variables of a potential", ModelError))
         owner = f"the potential over {listing(self._variables) or 'no variables'}"
         if len(set(self._variables)) < len(self._variables):
@@ -32,12 +34,19 @@ class Potential:
         self._table = as_numbers(table, owner)
         self._table.flags.writeable = False
         if self._table.ndim != len(self._variables) or not self._table.size:
-            raise ModelError(f"{owner} needs an axis for each variable, but its table has shape {self._table.shape}")
-        check_entries(self._table, lambda cell: f"{owner}, at {list(map(int, np.unravel_index(cell, self._table.shape)))},")
+            raise ModelError(
+                f"{owner} needs an axis for each variable, but its table has shape {self._table.shape}"
+            )
+        check_entries(
+            self._table,
+            lambda cell: f"{owner}, at {list(map(int, np.unravel_index(cell, self._table.shape)))},",
+        )
         if not isinstance(states, Mapping):
             listed = list(states)
             if listed and len(listed) != len(self._variables):
-                raise ModelError(f"{owner} needs a list of states for each variable, or a mapping from variable to states")
+                raise ModelError(
+                    f"{owner} needs a list of states for each variable, or a mapping from variable to states"
+                )
             states = dict(zip(self._variables, listed))
         self._states = {name: make_states(name, states[name]) for name in self._variables if name in states}
 
@@ -63,20 +72,28 @@ class MarkovNet(Model):
         if not isinstance(states, Mapping | None):
             raise ModelError(f"states must be a mapping from variable to its states, not {states!r}")
         name_list(states or (), "variables", ModelError)
-        known: dict[str, States] = {name: make_states(name, labels) for name, labels in (states or {}).items()}
+        known: dict[str, States] = {
+            name: make_states(name, labels) for name, labels in (states or {}).items()
+        }
         sizes = {name: len(its_states) for name, its_states in known.items()}
         for potential in self._potentials:
             if not isinstance(potential, Potential):
                 raise ModelError(f"a Markov network is a list of Potential, not of {potential!r}")
             for name, given in potential._states.items():
                 if known.setdefault(name, given).texts != given.texts:
-                    raise ModelError(f"{name} has the states {listing(known[name].texts)} in one place and {listing(given.texts)} in another")
+                    raise ModelError(
+                        f"{name} has the states {listing(known[name].texts)} in one place and {listing(given.texts)} in another"
+                    )
             for name, size in zip(potential.variables, potential._table.shape):
                 expected = len(known[name]) if name in known else size
                 if not sizes.setdefault(name, expected) == expected == size:
                     other = sizes[name] if sizes[name] != size else expected
-                    raise ModelError(f"the potential over {listing(potential.variables)} gives {name} {size} states, but it has {other}")
-        self._vocabulary = Vocabulary(list(sizes), [known.get(name) or make_states(name, range(size)) for name, size in sizes.items()])
+                    raise ModelError(
+                        f"the potential over {listing(potential.variables)} gives {name} {size} states, but it has {other}"
+                    )
+        self._vocabulary = Vocabulary(
+            list(sizes), [known.get(name) or make_states(name, range(size)) for name, size in sizes.items()]
+        )
 
     @property
     def potentials(self) -> tuple[Potential, ...]:

@@ -18,7 +18,18 @@ from worldsum.inference.reasoner import Reasoner, budget_from
 from worldsum.logic.parser import parse_query
 from worldsum.logic.propositions import Proposition
 from worldsum.logic.syntax import Formula, Source
-from worldsum.models.answers import BestWorld, Cost, Entailment, Independence, Joint, LogZ, Marginals, Probability, World, probability
+from worldsum.models.answers import (
+    BestWorld,
+    Cost,
+    Entailment,
+    Independence,
+    Joint,
+    LogZ,
+    Marginals,
+    Probability,
+    World,
+    probability,
+)
 from worldsum.models.states import State
 from worldsum.models.vocabulary import Given, Names, Vocabulary, name_list, source_of
 from worldsum.runtime.arrays import Floats
@@ -87,10 +98,14 @@ class Model(ABC):
 
     # Questions.
 
-    def prob(self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]) -> Probability:
+    def prob(
+        self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]
+    ) -> Probability:
         """P(query | given). The query is a formula, or is written as on paper: `P(Wet | Rain)`."""
         budget = budget_from(options)
-        model, event, condition = (isinstance(query, str) and self._queries.get(query)) or self._read_query(query)
+        model, event, condition = (isinstance(query, str) and self._queries.get(query)) or self._read_query(
+            query
+        )
         model = model or self
         evidence = model._with_given(given)
         try:
@@ -98,7 +113,9 @@ class Model(ABC):
         except ImpossibleEvidence:
             raise self._impossible(given, *([] if condition.is_empty() else [query])) from None
 
-    def marginals(self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]) -> Marginals:
+    def marginals(
+        self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]
+    ) -> Marginals:
         """The distribution of each target: a variable, a ground atom or a predicate. By default, all."""
         budget, evidence = budget_from(options), self._with_given(given)
         if targets is None:
@@ -108,30 +125,42 @@ class Model(ABC):
             chosen = self._vocabulary.targets(targets)
             wanted = list(chosen.values())
         try:
-            return Marginals(chosen, self._vocabulary.states, *self._reasoner.marginals(wanted, evidence, budget))
+            return Marginals(
+                chosen, self._vocabulary.states, *self._reasoner.marginals(wanted, evidence, budget)
+            )
         except ImpossibleEvidence:
             raise self._impossible(given) from None
 
     def joint(self, targets: Names, given: Given = None, **options: Unpack[Options]) -> Joint:
         """The probability of each combination of the targets' states."""
-        budget, evidence, chosen = budget_from(options), self._with_given(given), self._vocabulary.targets(targets)
+        budget, evidence, chosen = (
+            budget_from(options),
+            self._with_given(given),
+            self._vocabulary.targets(targets),
+        )
         if not chosen:
             raise Error("a joint distribution needs at least one target")
         try:
             tables = self._reasoner.joint(list(chosen.values()), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return Joint(list(chosen), [self._vocabulary.states[variable] for variable in chosen.values()], *tables)
+        return Joint(
+            list(chosen), [self._vocabulary.states[variable] for variable in chosen.values()], *tables
+        )
 
     def log_z(self, given: Given = None, **options: Unpack[Options]) -> LogZ:
         """The natural log of the weight of the worlds where the evidence holds; -inf if there is none."""
         return LogZ(self._reasoner.log_z(self._with_given(given), budget_from(options)))
 
-    def most_likely(self, over: Names | None = None, given: Given = None, **options: Unpack[Options]) -> BestWorld:
+    def most_likely(
+        self, over: Names | None = None, given: Given = None, **options: Unpack[Options]
+    ) -> BestWorld:
         """The heaviest world. With `over`, the best states of those variables, the others summed out."""
         return self.top(1, over, given, **options)[0]
 
-    def top(self, k: int, over: Names | None = None, given: Given = None, **options: Unpack[Options]) -> list[BestWorld]:
+    def top(
+        self, k: int, over: Names | None = None, given: Given = None, **options: Unpack[Options]
+    ) -> list[BestWorld]:
         """The `k` heaviest worlds, best first; fewer if fewer are possible."""
         budget, evidence = budget_from(options), self._with_given(given)
         chosen = self._vocabulary.numbers if over is None else self._vocabulary.targets(over)
@@ -140,9 +169,14 @@ class Model(ABC):
             worlds = self._reasoner.best(maximised, whole_number("k", k, least=1), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return [BestWorld(self._vocabulary.labelled(chosen, world.tolist()), log_weight) for log_weight, world in worlds]
+        return [
+            BestWorld(self._vocabulary.labelled(chosen, world.tolist()), log_weight)
+            for log_weight, world in worlds
+        ]
 
-    def sample(self, n: int, given: Given = None, seed: int | None = None, backend: str = "pandas", **options: Any) -> Any:
+    def sample(
+        self, n: int, given: Given = None, seed: int | None = None, backend: str = "pandas", **options: Any
+    ) -> Any:
         """`n` independent worlds, as a frame of categorical columns. `backend` is pandas, polars or arrow."""
         from worldsum.models.frames import Coded, check_backend, make_frame
 
@@ -153,7 +187,9 @@ class Model(ABC):
             worlds = self._reasoner.sample(whole_number("n", n), seed, evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return make_frame({name: Coded(*pair) for name, *pair in zip(variables.names, worlds, variables.states)}, backend)
+        return make_frame(
+            {name: Coded(*pair) for name, *pair in zip(variables.names, worlds, variables.states)}, backend
+        )
 
     def entails(self, formula: str, given: Given = None, **options: Unpack[Options]) -> Entailment:
         """Whether the formula holds in every possible world. Logic decides this, never a probability."""
@@ -162,7 +198,9 @@ class Model(ABC):
             world = self._reasoner.counterexample(self._vocabulary.event(formula), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return Entailment(None if world is None else World(self._vocabulary.labelled(self._vocabulary.numbers, world)))
+        return Entailment(
+            None if world is None else World(self._vocabulary.labelled(self._vocabulary.numbers, world))
+        )
 
     def independent(self, a: Names, b: Names, given: Names | Mapping[str, Any] | None = ()) -> Independence:
         """Whether the graph makes `a` and `b` independent once the variables in `given` are observed."""
@@ -170,7 +208,10 @@ class Model(ABC):
 
         observed, evidence = self._vocabulary.observed(given)
         evidence = self._evidence.merged(evidence)
-        sources, targets = list(self._vocabulary.targets(a).values()), set(self._vocabulary.targets(b).values())
+        sources, targets = (
+            list(self._vocabulary.targets(a).values()),
+            set(self._vocabulary.targets(b).values()),
+        )
         try:
             if not evidence.is_empty():
                 self._reasoner.counterexample(True, evidence, budget_from({}))
@@ -180,7 +221,9 @@ class Model(ABC):
         named = len(self._vocabulary.names)
         known = {*observed, *evidence.states, *range(named, len(parents))}
         path = open_path(parents, [*groups, *evidence.groups()], sources, targets, known)
-        return Independence(None if path is None else tuple(self._vocabulary.names[variable] for variable in path))
+        return Independence(
+            None if path is None else tuple(self._vocabulary.names[variable] for variable in path)
+        )
 
     def predict(
         self,
@@ -203,7 +246,14 @@ class Model(ABC):
         from worldsum.formats import score_rows
         from worldsum.models.scoring import Scorer
 
-        scorer = Scorer(self, given, budget_from(options), name_list(targets, "targets"), impossible, name_list(keep, "kept columns"))
+        scorer = Scorer(
+            self,
+            given,
+            budget_from(options),
+            name_list(targets, "targets"),
+            impossible,
+            name_list(keep, "kept columns"),
+        )
         return score_rows(scorer, rows, output)
 
     def log_likelihood(self, rows: Any, given: Given = None, **options: Unpack[Options]) -> Floats:
@@ -228,9 +278,13 @@ class Model(ABC):
         `search_seconds` sets the effort spent on finding a plan, in place of the usual share of its cost.
         """
         budget, evidence = budget_from(options), self._with_given(given)
-        wanted = list((self._vocabulary.numbers if targets is None else self._vocabulary.targets(targets)).values())
+        wanted = list(
+            (self._vocabulary.numbers if targets is None else self._vocabulary.targets(targets)).values()
+        )
         whole = question == "most_likely" and targets is None and not self._has_noise
-        return Cost(*self._reasoner.cost(question, None if whole else wanted, evidence, budget, search_seconds))
+        return Cost(
+            *self._reasoner.cost(question, None if whole else wanted, evidence, budget, search_seconds)
+        )
 
     # Other models.
 
@@ -255,7 +309,9 @@ class Model(ABC):
     def _observed(self, evidence: Any, description: str, close: list[str], reopen: list[str]) -> Self:
         if close or reopen:
             raise Error(f"only predicates can be closed or open, and a {self.kind} has none")
-        return self._changed(_evidence=self._with_given(evidence), _observations=self._also_observed(description))
+        return self._changed(
+            _evidence=self._with_given(evidence), _observations=self._also_observed(description)
+        )
 
     def _has_evidence(self) -> bool:
         return not self._evidence.is_empty()
@@ -273,7 +329,11 @@ class Model(ABC):
         return other
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in self.__dict__.copy().items() if not isinstance(getattr(type(self), name, None), cached_property)}
+        return {
+            name: value
+            for name, value in self.__dict__.copy().items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
 
     # Made on first use, and never pickled.
 

@@ -35,11 +35,19 @@ def check_entries(table: Floats, place: Callable[[int], str]) -> None:
     if not (table.min() >= 0 and table.max() < np.inf):
         cell = int(np.argmin((table >= 0) & (table < np.inf)))
         value = table.flat[cell]
-        fault = "NaN" if np.isnan(value) else f"the negative entry {value:g}" if value < 0 else "an infinite entry"
+        fault = (
+            "NaN"
+            if np.isnan(value)
+            else f"the negative entry {value:g}"
+            if value < 0
+            else "an infinite entry"
+        )
         raise ModelError(f"{place(cell)} has {fault}")
 
 
-def normalised(rows: Floats, place: Callable[[int], str], printed: Callable[[int], Sequence[str]] | None = None) -> Floats:
+def normalised(
+    rows: Floats, place: Callable[[int], str], printed: Callable[[int], Sequence[str]] | None = None
+) -> Floats:
     """Rows that sum to 1. A row may miss 1 by the rounding of its digits, which `printed` gives if known."""
     check_entries(rows, lambda cell: place(cell // rows.shape[1]))
     with np.errstate(over="ignore"):

@@ -31,7 +31,13 @@ class Scorer:
     """One call's question, put to one batch of rows after another."""
 
     def __init__(
-        self, model: Model, given: Given, budget: Budget, targets: Sequence[str] = (), impossible: str = "empty", keep: Sequence[str] = ()
+        self,
+        model: Model,
+        given: Given,
+        budget: Budget,
+        targets: Sequence[str] = (),
+        impossible: str = "empty",
+        keep: Sequence[str] = (),
     ) -> None:
         if impossible not in ("error", "empty"):
             raise unknown("value", impossible, ["error", "empty"], "`impossible`")
@@ -56,7 +62,9 @@ class Scorer:
         words = self._model._vocabulary
         cells: dict[str, tuple[str, int]] = {}  # each column's target and state
         for target in self._order:
-            states = enumerate(words.states[self._variables[target]].texts) if target in self._variables else ()
+            states = (
+                enumerate(words.states[self._variables[target]].texts) if target in self._variables else ()
+            )
             cells |= {f"{target}={text}": (target, state) for state, text in states} or {target: (target, 1)}
         if not cells:
             raise Error("predict needs at least one target")
@@ -68,12 +76,18 @@ class Scorer:
 
         answers = np.empty((len(cells), len(rows)))
         for span, results, places, impossible in self._batches(rows):
-            answers[:, span] = results.probabilities[[places[target] + state for target, state in cells.values()]]
+            answers[:, span] = results.probabilities[
+                [places[target] + state for target, state in cells.values()]
+            ]
             if impossible.any():
                 answers[:, span][:, impossible] = np.nan
                 self._impossible_count += int(impossible.sum())
-                self._first_impossible = self._first_impossible or rows.place(span.start + int(impossible.argmax()))
-        return rows.beside([rows.names.index(name) for name in dict.fromkeys(self._keep)], list(cells), answers)
+                self._first_impossible = self._first_impossible or rows.place(
+                    span.start + int(impossible.argmax())
+                )
+        return rows.beside(
+            [rows.names.index(name) for name in dict.fromkeys(self._keep)], list(cells), answers
+        )
 
     def finish(self) -> None:
         if self._refuses and (count := self._impossible_count):
@@ -87,7 +101,9 @@ class Scorer:
         log_z = self._model._reasoner.log_total(self._evidence, self._budget)
         logs = np.empty(len(rows))
         for span, results, _, impossible in self._batches(rows):
-            logs[span] = -np.inf if log_z == -np.inf else np.where(impossible, -np.inf, results.log_totals() - log_z)
+            logs[span] = (
+                -np.inf if log_z == -np.inf else np.where(impossible, -np.inf, results.log_totals() - log_z)
+            )
         return logs
 
     def _batches(self, rows: Rows) -> Iterator[tuple[slice, Results, dict[str, int], Flags]]:
@@ -95,7 +111,9 @@ class Scorer:
         words, budget = self._model._vocabulary, self._budget
         columns = match_columns(words, rows, self._keep)
         weighted = {column.variable for column in columns}
-        engine, shared, defined = self._model._reasoner.problem(self._evidence, list(self._formulas.values()), weighted)
+        engine, shared, defined = self._model._reasoner.problem(
+            self._evidence, list(self._formulas.values()), weighted
+        )
         variables = self._variables | dict(zip(self._formulas, defined))
         wanted = sorted(set(variables.values()))
         sizes = engine.graph.sizes
@@ -106,9 +124,16 @@ class Scorer:
             span = slice(first, min(first + at_once, len(rows)))
             report("Reading rows", first, len(rows))
             threads = budget.workers() if span.stop - first > 10_000 else 1
-            findings, clashes = _findings(shared, run_tasks(methodcaller("read", rows, span), columns, threads), span.stop - first)
+            findings, clashes = _findings(
+                shared, run_tasks(methodcaller("read", rows, span), columns, threads), span.stop - first
+            )
             results = answer_rows(engine, findings, wanted, budget)
-            yield span, results, {target: starts[variable] for target, variable in variables.items()}, clashes | (results.cells[MANTISSA] == 0)
+            yield (
+                span,
+                results,
+                {target: starts[variable] for target, variable in variables.items()},
+                clashes | (results.cells[MANTISSA] == 0),
+            )
 
 
 def _findings(shared: Findings, columns: list[Cells], count: int) -> tuple[Findings, Flags]:

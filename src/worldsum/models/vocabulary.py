@@ -55,7 +55,12 @@ class Vocabulary:
         if type(given) is dict or isinstance(given, Mapping):
             numbers, states = self.numbers, self.states
             try:
-                return Evidence({(variable := numbers[name]): states[variable].numbers[state] for name, state in given.items()})
+                return Evidence(
+                    {
+                        (variable := numbers[name]): states[variable].numbers[state]
+                        for name, state in given.items()
+                    }
+                )
             except (KeyError, TypeError):
                 pass  # something in it is more than a plain state under an exact name
             tests, likelihoods = self._read_mapping(given)
@@ -104,7 +109,9 @@ class Vocabulary:
         if atom.values is None:
             if states.true is None:
                 example = f"{spelled(name)}={spelled(states.texts[0])}"
-                raise source.fault(f"{name} has the states {listing(states.texts)}, so name one: {example}", place.offset)
+                raise source.fault(
+                    f"{name} has the states {listing(states.texts)}, so name one: {example}", place.offset
+                )
             allowed.add(states.true)
         return state_test(variable, [state in allowed for state in range(len(states))])
 
@@ -130,7 +137,9 @@ def evidence_source(given: object) -> Source | None:
     """Evidence that is not a mapping, as text to parse; None if there is nothing in it."""
     if isinstance(given, Source):
         return given
-    if given is None or (isinstance(given, str | tuple | list) and not (given.strip() if isinstance(given, str) else given)):
+    if given is None or (
+        isinstance(given, str | tuple | list) and not (given.strip() if isinstance(given, str) else given)
+    ):
         return None
     if not isinstance(given, str):
         raise Error(f"evidence must be a formula or a mapping from name to state, not {given!r}")

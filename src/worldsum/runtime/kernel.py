@@ -133,7 +133,9 @@ def _make_dispatcher(function: Callable[..., Any]) -> tuple[Any, bool]:
     except RuntimeError:  # no folder is writable
         return numba.njit(nogil=True, **_OPTIONS)(function), False
     python = "py{}{}".format(*sys.version_info[:2])
-    return dispatcher, any(name in file and python in file for file in os.listdir(dispatcher.stats.cache_path))
+    return dispatcher, any(
+        name in file and python in file for file in os.listdir(dispatcher.stats.cache_path)
+    )
 
 
 @cache

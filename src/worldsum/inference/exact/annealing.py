@@ -71,7 +71,9 @@ def anneal(leaves: Scopes, late: Flags, tree: Tree, sweeps: int, hot: float, col
             lower = 2 * (child - count) + (state >> 9 & 1)
             stays, leaves_child, enters = pairs[lower ^ 1], pairs[lower], pairs[upper ^ 1]
             stamp += 4
-            kept, child_cost, parent_cost = _rotated(legs, widths, sizes, marks, stamp, parent, stays, leaves_child, enters)
+            kept, child_cost, parent_cost = _rotated(
+                legs, widths, sizes, marks, stamp, parent, stays, leaves_child, enters
+            )
             child_cost *= cells[stays]
             parent_cost *= cells[parent]
             allowed = (costs[child] + costs[parent]) * tolerances[state >> 10 & (_ODDS - 1)]

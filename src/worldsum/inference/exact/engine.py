@@ -22,7 +22,9 @@ class Engine:
         self.unobserved = np.full(len(graph.sizes), -1, np.int32)
         self._worth_propagating = _WORTH_PROPAGATING * len(graph.values) if graph.has_zeros.any() else np.inf
 
-    def marginals(self, findings: Findings, wanted: list[int] | range, budget: Budget) -> tuple[Results, Ints]:
+    def marginals(
+        self, findings: Findings, wanted: list[int] | range, budget: Budget
+    ) -> tuple[Results, Ints]:
         """The results, and where each variable's marginal starts in them."""
         plan = self.planner.general(WANTED)
         if plan is None or not budget.holds(plan.memory):
@@ -63,11 +65,15 @@ class Engine:
         roles[slice(variables.stop) if isinstance(variables, range) else variables] = role
         return roles
 
-    def plan(self, task: Task, findings: Findings, budget: Budget, effort: float | None = None) -> tuple[Plan, Findings]:
+    def plan(
+        self, task: Task, findings: Findings, budget: Budget, effort: float | None = None
+    ) -> tuple[Plan, Findings]:
         """A special plan for one row, and the findings to run it on, which may include implied states."""
         observed = with_evidence(task, findings)
         try:
-            return self.planner.special(observed, budget, effort=effort, most_cost=self._worth_propagating), findings
+            return self.planner.special(
+                observed, budget, effort=effort, most_cost=self._worth_propagating
+            ), findings
         except Costly:
             findings = self._propagated(observed, findings)
             return self.planner.special(with_evidence(task, findings), budget, effort=effort), findings
@@ -79,7 +85,9 @@ class Engine:
         factors = self.planner.select(task).factors
         factors = factors[graph.has_zeros[factors]]
         states = findings.states.copy()
-        propagate.sized(10 * len(graph.values))(graph.scopes, graph.value_starts, graph.zeros, factors, states[:, 0])
+        propagate.sized(10 * len(graph.values))(
+            graph.scopes, graph.value_starts, graph.zeros, factors, states[:, 0]
+        )
         return findings._replace(states=states)
 
 
@@ -89,7 +97,9 @@ def with_evidence(task: Task, findings: Findings) -> Task:
     if observed.shape[1] == 1:
         roles = task.roles | observed[:, 0].view(np.uint8)
     else:
-        roles = task.roles | np.where(observed.all(axis=1), FIXED, WEIGHTED * observed.any(axis=1)).astype(np.uint8)
+        roles = task.roles | np.where(observed.all(axis=1), FIXED, WEIGHTED * observed.any(axis=1)).astype(
+            np.uint8
+        )
     if len(findings.weight_starts):
         roles[findings.weight_starts >= 0] |= WEIGHTED
     pinned = roles & (JOINT | FIXED) == JOINT | FIXED

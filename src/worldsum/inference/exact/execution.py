@@ -31,7 +31,6 @@ _LONGEST_TASK = 2.0**25
 
 _KEPT_ARENA_CELLS = 2**24
 _SLICES_AT_ONCE = 256
-_ALL_BLOCKS = (WHOLE, 0)
 _thread = threading.local()
 
 
@@ -157,7 +156,9 @@ class Run:
             return arena, self._rows_between(0, 1)
         return arena, self._in_turns(0, arena, budget.workers())
 
-    def _call(self, steps: Ints, logs: bool, arena: Floats, first: int, last: int, blocks: tuple[int, int] = _ALL_BLOCKS) -> int:
+    def _call(
+        self, steps: Ints, logs: bool, arena: Floats, first: int, last: int, blocks: tuple[int, int] = WHOLE
+    ) -> int:
         graph, program = self._graph, self._program
         values = graph.log_values if logs else graph.values
         return self._kernel(
@@ -182,7 +183,9 @@ class Run:
         last = min(row + self._batch, self._rows)
 
         def attempt(logs: bool) -> bool:
-            return self._each_turn(lambda steps, blocks: self._call(steps, logs, arena, row, last, blocks) < 0, row, threads)
+            return self._each_turn(
+                lambda steps, blocks: self._call(steps, logs, arena, row, last, blocks) < 0, row, threads
+            )
 
         if not self._graph.extreme_logs and attempt(logs=False):
             return False
@@ -192,13 +195,17 @@ class Run:
         steps, work = self._program.steps, self._program.work
         step_work = np.diff(work, prepend=0.0)
         contraction = (steps[:, KIND] == SUM) | (steps[:, KIND] == MAX)
-        large = contraction & (steps[:, BLOCKS] > 1) & (step_work >= (_WORTH_THREADS / 2 if threads > 1 else _TURN))
+        large = (
+            contraction
+            & (steps[:, BLOCKS] > 1)
+            & (step_work >= (_WORTH_THREADS / 2 if threads > 1 else _TURN))
+        )
         ends = large | np.append(large[1:], True) | (np.diff(work // _TURN, prepend=0.0) > 0)
         first = 0
         for last in (np.flatnonzero(ends) + 1).tolist():
             report("Summing", row + work[first] / work[-1], self._rows)
             turn = steps[first:last]
-            if not call(turn, (PREPARE, 0) if large[first] else _ALL_BLOCKS):
+            if not call(turn, PREPARE if large[first] else WHOLE):
                 return False
             if large[first]:
                 blocks = int(turn[0, BLOCKS])

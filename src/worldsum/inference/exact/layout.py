@@ -77,11 +77,15 @@ def lay_out(graph: Scopes, value_starts: Ints, plan: Schedule, roles: Bytes, row
                 tables[out, CELLS] *= scopes.sizes[scopes.variables[leg]]
         done += _STEP_OVERHEAD + (tables[out, CELLS] if kind <= UNIT else 0)
         work[index] = done + multiplications
-    return Program(steps, tables, as_ints(offsets), work, _allocate(steps, tables, plan.choices), multiplications)
+    return Program(
+        steps, tables, as_ints(offsets), work, _allocate(steps, tables, plan.choices), multiplications
+    )
 
 
 @helper
-def _lay_out_load(graph: Scopes, first: int, scopes: Scopes, roles: Bytes, step: Ints, offsets: list[int]) -> None:
+def _lay_out_load(
+    graph: Scopes, first: int, scopes: Scopes, roles: Bytes, step: Ints, offsets: list[int]
+) -> None:
     factor, out = step[X], step[OUT]
     offsets.append(first)
     for leg in range(scopes.starts[out + 1] - 1, scopes.starts[out] - 1, -1):

@@ -50,7 +50,9 @@ def greedy_pairing(leaves: Scopes, seed: int, cost_to_beat: float) -> Tree:
                 if offered[partner] != node:
                     offered[partner] = node
                     state = next_random(state)
-                    score = _growth(forest, seen, node, partner, greed) + noise * math.log(-math.log(state / RANDOM_RANGE))
+                    score = _growth(forest, seen, node, partner, greed) + noise * math.log(
+                        -math.log(state / RANDOM_RANGE)
+                    )
                     heappush(heap, (score, node, partner))
         node += 1
         while node == len(forest.cells) and len(heap) > 0:

@@ -75,7 +75,9 @@ class Planner:
         self._graph = graph
         self._none_late = np.zeros(len(graph.sizes), np.bool_)
         self._general: dict[int, Plan] = {}
-        self._special: Cache[tuple[object, ...], Plan] = Cache(max(2, min(64, 4_000_000 // len(graph.values))))
+        self._special: Cache[tuple[object, ...], Plan] = Cache(
+            max(2, min(64, 4_000_000 // len(graph.values)))
+        )
         self._shared: Search | None = None
         self._work_planned = 0.0
         self._lock = threading.Lock()
@@ -92,12 +94,26 @@ class Planner:
             plan = self._general[role] = self._compile(leaves, tree, Task(roles, walked=role == MAXIMISED))
         return plan
 
-    def special(self, task: Task, budget: Budget, runs: float = 1.0, effort: float | None = None, most_cost: float = math.inf) -> Plan:
+    def special(
+        self,
+        task: Task,
+        budget: Budget,
+        runs: float = 1.0,
+        effort: float | None = None,
+        most_cost: float = math.inf,
+    ) -> Plan:
         """`runs` says how often the plan will run. `effort` overrides the operations spent on search.
 
         Raises Costly, before any search, if the first tree costs more than `most_cost`.
         """
-        key = (task.roles.tobytes(), *task[1:], math.ceil(math.log(runs, 16)), effort, most_cost, budget.memory)
+        key = (
+            task.roles.tobytes(),
+            *task[1:],
+            math.ceil(math.log(runs, 16)),
+            effort,
+            most_cost,
+            budget.memory,
+        )
         plan = self._special.get(key)
         if plan is None or not budget.holds(plan.memory):
             plan = self._special.keep(key, self._make(task, budget, runs, effort, most_cost))
@@ -111,7 +127,9 @@ class Planner:
     def select(self, task: Task) -> Leaves:
         graph = self._graph
         select = select_leaves.sized(10 * len(graph.scopes.variables))
-        return select(graph.scopes, graph.children, graph.has_zeros, task.roles, task.needs_total, task.anchored)
+        return select(
+            graph.scopes, graph.children, graph.has_zeros, task.roles, task.needs_total, task.anchored
+        )
 
     @cached_property
     def _all_leaves(self) -> Leaves:
@@ -147,7 +165,11 @@ class Planner:
                 f"{format_bytes(8 * 2**MOST_BITS)} of memory, and {format_bytes(budget.total_bytes())} is allowed"
             )
         search = Search(leaves.core, late, tree)
-        tree = search.improve(_SPECIAL_EFFORT * passes * runs, most) if effort is None else search.improve(math.inf, effort)
+        tree = (
+            search.improve(_SPECIAL_EFFORT * passes * runs, most)
+            if effort is None
+            else search.improve(math.inf, effort)
+        )
         if shareable:
             self._work_planned += min(tree.cost * passes * runs, most)
         return self._fit(task, leaves, tree, late, passes, budget)
@@ -198,7 +220,9 @@ class Planner:
             task = task._replace(roles=task.roles.copy())
             task.roles[variable] |= FIXED
             leaves, tree = self._slice(task, leaves, tree)
-            tree = Search(leaves.core, late, tree).improve(_SPECIAL_EFFORT * slices / 8, most_work * _SHARE_OF_TIME / 16)
+            tree = Search(leaves.core, late, tree).improve(
+                _SPECIAL_EFFORT * slices / 8, most_work * _SHARE_OF_TIME / 16
+            )
 
     def _slice(self, task: Task, leaves: Leaves, tree: Tree) -> tuple[Leaves, Tree]:
         """The same leaves and tree, less the variables that are now fixed."""
@@ -218,7 +242,9 @@ class Planner:
 
     def _lay_out(self, operations: Schedule, roles: Bytes, rows: int) -> Program:
         graph = self._graph
-        work = 40 * len(operations.operations) + len(graph.values) * len(operations.operations) / (20 * len(graph))
+        work = 40 * len(operations.operations) + len(graph.values) * len(operations.operations) / (
+            20 * len(graph)
+        )
         return lay_out.sized(work)(graph.scopes, graph.value_starts, operations, roles, rows)
 
 

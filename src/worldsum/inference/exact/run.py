@@ -13,7 +13,25 @@ import math
 import numpy as np
 
 from worldsum.inference.exact.layout import (
-    AT, BLOCKS, CELLS, HEADER, IN_OUT, IN_X, IN_Y, KEPT, KIND, OFFSETS, OUT, OUTER, PATTERN, ROUNDS, ROWS, RUN, SUMMED, X, Y,
+    AT,
+    BLOCKS,
+    CELLS,
+    HEADER,
+    IN_OUT,
+    IN_X,
+    IN_Y,
+    KEPT,
+    KIND,
+    OFFSETS,
+    OUT,
+    OUTER,
+    PATTERN,
+    ROUNDS,
+    ROWS,
+    RUN,
+    SUMMED,
+    X,
+    Y,
 )  # fmt: skip
 from worldsum.inference.exact.schedule import LOAD, MAX, REPORT, REPORT_STATE, SUM, UNIT
 from worldsum.runtime.arrays import Floats, Ints, States
@@ -27,8 +45,9 @@ _SMALLEST, _LARGEST = 1e-295, 1e280
 MANTISSA, LOG_SCALE, PROBABILITIES = range(3)
 TINY = 1e-300
 
-WHOLE = -1  # as `first_block`: prepare each step and run all its blocks
-PREPARE = -2  # as `first_block`: only prepare the step
+# `blocks` is a range of the blocks of a step that has been prepared, or one of these.
+WHOLE = (-1, 0)  # prepare each step and run all its blocks
+PREPARE = (-1, -1)
 
 
 @kernel
@@ -53,7 +72,6 @@ def run(
     a variable's begin at `weight_starts[variable]`, which is -1 for one with none.
     """
     first_row, last_row, batch = batches
-    first_block, last_block = blocks
     for row in range(first_row, last_row, batch):
         for index in range(len(steps)):
             kind, out, x = steps[index, KIND], steps[index, OUT], steps[index, X]
@@ -64,9 +82,9 @@ def run(
                 start = weight_starts[x] if len(weight_starts) > 0 else -1
                 _load_unit(steps, index, tables, logs, states, weights, start, row, arena)
             elif kind <= MAX:
-                if first_block < 0 and not _prepare(steps, index, tables, logs, arena):
+                if blocks[0] < 0 and not _prepare(steps, index, tables, logs, arena):
                     return row
-                first, last = (0, steps[index, BLOCKS]) if first_block == WHOLE else (first_block, last_block)
+                first, last = (0, steps[index, BLOCKS]) if blocks == WHOLE else blocks
                 # Constant flags let the compiler make a fast copy of the loops for plain numbers.
                 if logs:
                     _contract(steps, index, tables, offsets, arena, first, last, True, kind == MAX)
@@ -97,7 +115,15 @@ def _plus(logs: bool, maximise: bool, x: float, y: float) -> float:
 
 @inner
 def _contract(
-    steps: Ints, index: int, tables: Ints, offsets: Ints, arena: Floats, first: int, last: int, logs: bool, maximise: bool
+    steps: Ints,
+    index: int,
+    tables: Ints,
+    offsets: Ints,
+    arena: Floats,
+    first: int,
+    last: int,
+    logs: bool,
+    maximise: bool,
 ) -> None:
     kept, summed, run = steps[index, KEPT], steps[index, SUMMED], steps[index, RUN]
     pattern, rounds = steps[index, PATTERN], steps[index, ROUNDS]
@@ -143,7 +169,9 @@ def _contract(
 
 
 @inner
-def _run_of_cells(arena: Floats, pattern: int, run: int, out: int, x: int, y: int, logs: bool, maximise: bool) -> None:
+def _run_of_cells(
+    arena: Floats, pattern: int, run: int, out: int, x: int, y: int, logs: bool, maximise: bool
+) -> None:
     if pattern == IN_OUT + IN_X:
         factor = arena[unsigned(y)]
         if factor != (-np.inf if logs else 0.0):
@@ -153,7 +181,9 @@ def _run_of_cells(arena: Floats, pattern: int, run: int, out: int, x: int, y: in
     elif pattern == IN_X + IN_Y:
         total = arena[unsigned(out)]
         for cell in range(run):
-            total = _plus(logs, maximise, total, times(logs, arena[unsigned(x + cell)], arena[unsigned(y + cell)]))
+            total = _plus(
+                logs, maximise, total, times(logs, arena[unsigned(x + cell)], arena[unsigned(y + cell)])
+            )
         arena[unsigned(out)] = total
     else:
         for cell in range(run):
@@ -163,14 +193,22 @@ def _run_of_cells(arena: Floats, pattern: int, run: int, out: int, x: int, y: in
 
 @inner
 def _set_header(arena: Floats, table: int, low: float, high: float, scale: float) -> None:
-    arena[HEADER * table + _LOW], arena[HEADER * table + _HIGH], arena[HEADER * table + _SCALE] = low, high, scale
+    arena[HEADER * table + _LOW], arena[HEADER * table + _HIGH], arena[HEADER * table + _SCALE] = (
+        low,
+        high,
+        scale,
+    )
 
 
 @inner
 def _prepare(steps: Ints, index: int, tables: Ints, logs: bool, arena: Floats) -> bool:
     """Write the header of a step's result, rescaling its operands if need be. False if nothing helps."""
     x, y = HEADER * steps[index, X], HEADER * steps[index, Y]
-    terms = steps[index, ROUNDS] * steps[index, SUMMED] * (1 if steps[index, PATTERN] & IN_OUT else steps[index, RUN])
+    terms = (
+        steps[index, ROUNDS]
+        * steps[index, SUMMED]
+        * (1 if steps[index, PATTERN] & IN_OUT else steps[index, RUN])
+    )
     for attempt in range(2):
         low, high = arena[x + _LOW] * arena[y + _LOW], arena[x + _HIGH] * arena[y + _HIGH]
         if attempt == 1 if logs else low > _SMALLEST and high < _LARGEST / terms:
@@ -205,7 +243,14 @@ def _rescale(tables: Ints, table: int, logs: bool, arena: Floats) -> None:
 
 @inner
 def _load(
-    steps: Ints, index: int, tables: Ints, offsets: Ints, values: Floats, states: States, row: int, arena: Floats
+    steps: Ints,
+    index: int,
+    tables: Ints,
+    offsets: Ints,
+    values: Floats,
+    states: States,
+    row: int,
+    arena: Floats,
 ) -> None:
     out, rows = tables[steps[index, OUT], AT], tables[steps[index, OUT], ROWS]
     first, cells = steps[index, OFFSETS], steps[index, KEPT]
@@ -215,12 +260,22 @@ def _load(
         for fixed in range(first + cells, first + cells + 2 * steps[index, OUTER], 2):
             start += states[offsets[fixed], column] * offsets[fixed + 1]
         for cell in range(cells):
-            arena[unsigned(out + cell * rows + lane)] = values[unsigned(start + offsets[unsigned(first + cell)])]
+            arena[unsigned(out + cell * rows + lane)] = values[
+                unsigned(start + offsets[unsigned(first + cell)])
+            ]
 
 
 @inner
 def _load_unit(
-    steps: Ints, index: int, tables: Ints, logs: bool, states: States, weights: Floats, start: int, row: int, arena: Floats
+    steps: Ints,
+    index: int,
+    tables: Ints,
+    logs: bool,
+    states: States,
+    weights: Floats,
+    start: int,
+    row: int,
+    arena: Floats,
 ) -> None:
     table, variable = steps[index, OUT], steps[index, X]
     out, rows = tables[table, AT], tables[table, ROWS]
@@ -243,7 +298,15 @@ def _load_unit(
 
 @inner
 def _report(
-    steps: Ints, index: int, tables: Ints, logs: bool, states: States, arena: Floats, results: Floats, row: int, lane: int
+    steps: Ints,
+    index: int,
+    tables: Ints,
+    logs: bool,
+    states: States,
+    arena: Floats,
+    results: Floats,
+    row: int,
+    lane: int,
 ) -> None:
     kind, table, place = steps[index, KIND], steps[index, X], PROBABILITIES + steps[index, Y]
     to_logs = (len(results) - PROBABILITIES) // 2

@@ -37,7 +37,9 @@ class Schedule(NamedTuple):
     tables: Scopes  # each table's variables, in the order in which they are summed out
     operations: Ints  # four numbers each
     summed_at: Ints  # for each variable, a number that grows with the step that sums it out
-    choices: Ints  # from the root down, three numbers a step: its two tables, and how many variables it removes
+    choices: (
+        Ints  # from the root down, three numbers a step: its two tables, and how many variables it removes
+    )
     places: Ints  # where each wanted variable's marginal starts among the result cells
     result_cells: int
 
@@ -223,7 +225,9 @@ def _new_table(forest: Forest, variables: list[int]) -> int:
 
 
 @helper
-def _contract(forest: Forest, summed_at: Ints, operations: list[int], kind: int, out: int, x: int, y: int) -> None:
+def _contract(
+    forest: Forest, summed_at: Ints, operations: list[int], kind: int, out: int, x: int, y: int
+) -> None:
     """A large step with a small result keeps its outermost axes at first, to split into short tasks."""
     starts, legs, cells = forest.starts, forest.legs, forest.cells
     if cells[out] < _SMALL_RESULT and cells[x] * cells[y] >= _LARGE_STEP:
@@ -231,7 +235,9 @@ def _contract(forest: Forest, summed_at: Ints, operations: list[int], kind: int,
         axes, work = [0 for _ in range(0)], 1.0
         left, right = starts[x], starts[y]
         while left < starts[x + 1] or right < starts[y + 1]:
-            from_left = right == starts[y + 1] or (left < starts[x + 1] and summed_at[legs[left]] <= summed_at[legs[right]])
+            from_left = right == starts[y + 1] or (
+                left < starts[x + 1] and summed_at[legs[left]] <= summed_at[legs[right]]
+            )
             variable = legs[left] if from_left else legs[right]
             left += left < starts[x + 1] and legs[left] == variable
             right += right < starts[y + 1] and legs[right] == variable

@@ -83,7 +83,9 @@ def select_leaves(
             if cells < home_cells[variable] and leaf < real_leaves:
                 home[variable], home_cells[variable] = leaf, cells
 
-    units = [variable for variable in range(len(sizes)) if holders[variable] == 1 or roles[variable] & WEIGHTED]
+    units = [
+        variable for variable in range(len(sizes)) if holders[variable] == 1 or roles[variable] & WEIGHTED
+    ]
     core_starts = np.zeros(len(starts), np.int64)
     core_legs = [0 for _ in range(0)]
     for leaf in range(len(factors)):

@@ -45,7 +45,9 @@ def plant(leaves: Scopes) -> Forest:
             cells[leaf] *= leaves.sizes[leaves.variables[index]]
     marks = np.full(len(leaves.sizes), -1, np.int64)
     costs, pairs = [0.0 for _ in range(0)], [0 for _ in range(0)]
-    return Forest(leaves.sizes, list(leaves.starts), list(leaves.variables), cells, costs, pairs, holders, marks)
+    return Forest(
+        leaves.sizes, list(leaves.starts), list(leaves.variables), cells, costs, pairs, holders, marks
+    )
 
 
 @helper

@@ -19,7 +19,14 @@ from worldsum.runtime.kernel import inner, kernel, unsigned
 
 @kernel
 def choose_ranked(
-    scopes: Scopes, tables: Ints, choices: Ints, arena: Floats, logs: bool, ranks: Ints, world: States, regrets: Floats
+    scopes: Scopes,
+    tables: Ints,
+    choices: Ints,
+    arena: Floats,
+    logs: bool,
+    ranks: Ints,
+    world: States,
+    regrets: Floats,
 ) -> None:
     """At each choice take the option of the given rank, 0 being the best, and write it into `world`.
 
@@ -29,14 +36,19 @@ def choose_ranked(
     for choice in range(len(choices)):
         x, y, removed = choices[choice, 0], choices[choice, 1], choices[choice, 2]
         options = _options(scopes, x, removed)
-        x_at, y_at = tables[x, AT] + _offset(scopes, x, removed, world, 0), tables[y, AT] + _offset(scopes, y, removed, world, 0)
+        x_at, y_at = (
+            tables[x, AT] + _offset(scopes, x, removed, world, 0),
+            tables[y, AT] + _offset(scopes, y, removed, world, 0),
+        )
         x_stride, y_stride = tables[x, CELLS] // options, tables[y, CELLS] // options
         taken, taken_weight, following, weight = -1, np.inf, -1, np.inf
         for _ in range(ranks[choice] + 2):
             taken, taken_weight, weight = following, weight, zero
             for option in range(options):
                 candidate = times(logs, arena[x_at + option * x_stride], arena[y_at + option * y_stride])
-                if candidate > weight and (candidate < taken_weight or (candidate == taken_weight and option > taken)):
+                if candidate > weight and (
+                    candidate < taken_weight or (candidate == taken_weight and option > taken)
+                ):
                     following, weight = option, candidate
         _assign(scopes, x, removed, taken, world, 0)
         regrets[choice] = np.inf

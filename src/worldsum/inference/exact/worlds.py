@@ -39,7 +39,9 @@ def best_worlds(
     return best
 
 
-def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budget) -> Iterator[tuple[float, States]]:
+def _ranked_worlds(
+    engine: Engine, plan: Plan, findings: Findings, budget: Budget
+) -> Iterator[tuple[float, States]]:
     """Each world after the first departs from an earlier one at one choice, and is best from there on."""
     run = Run(engine.graph, plan, findings)
     arena, logs = run.one_row(budget)
@@ -63,7 +65,9 @@ def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budge
         for weight, ranks, regrets, departures in candidates:
             if departures and regrets[departures[-1]] < math.inf:
                 turn += 1
-                heapq.heappush(waiting, (regrets[departures[-1]] - weight, turn, weight, ranks, regrets, departures))
+                heapq.heappush(
+                    waiting, (regrets[departures[-1]] - weight, turn, weight, ranks, regrets, departures)
+                )
         if not waiting:
             return
         loss, _, _, ranks, _, departures = waiting[0]
@@ -71,7 +75,9 @@ def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budge
         ranks[free_from] += 1
 
 
-def sample_worlds(engine: Engine, findings: Findings, count: int, random: np.random.Generator, budget: Budget) -> States | None:
+def sample_worlds(
+    engine: Engine, findings: Findings, count: int, random: np.random.Generator, budget: Budget
+) -> States | None:
     """Independent worlds, as (variables, count); None if the evidence is impossible.
 
     What the evidence depends on is drawn from the plan's tables, and the rest parents first.
@@ -95,7 +101,10 @@ def sample_worlds(engine: Engine, findings: Findings, count: int, random: np.ran
 def _sample_slices(
     engine: Engine, plan: Plan, findings: Findings, count: int, random: np.random.Generator, budget: Budget
 ) -> States | None:
-    totals = [Results(Run(engine.graph, plan, slices).all_rows(budget)).log_totals() for slices in slices_of(plan, findings)]
+    totals = [
+        Results(Run(engine.graph, plan, slices).all_rows(budget)).log_totals()
+        for slices in slices_of(plan, findings)
+    ]
     log_totals = np.concatenate(totals)
     if log_totals.max() == -np.inf:
         return None
@@ -128,5 +137,15 @@ def _sample(
         order = in_turn if options <= _FEW_OPTIONS else np.lexsort((x_contexts, y_contexts))
         x_table, y_table = (arena[tables[table, AT] :][: tables[table, CELLS]] for table in (x, y))
         work = 20 * count + min(count * options, len(x_table) * len(y_table) // options)
-        draw.sized(work)(scopes, x, removed, (x_table, y_table), logs, (x_contexts, y_contexts), order, random.random(count), worlds)
+        draw.sized(work)(
+            scopes,
+            x,
+            removed,
+            (x_table, y_table),
+            logs,
+            (x_contexts, y_contexts),
+            order,
+            random.random(count),
+            worlds,
+        )
     return worlds
