@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from worldsum.runtime.arrays import Ints
+from worldsum.runtime.arrays import Floats, Ints
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -91,10 +91,23 @@ def inner(function: F) -> F:
     return function
 
 
+# NumPy's own constructors are slow to compile, so kernels share these.
+
+
 @helper
-def as_ints(items: list[int]) -> Ints:
-    """An array from a list. As a helper, it is compiled once and not at every use."""
-    return np.array(items, np.int64)
+def room_for(count: int) -> Ints:
+    """Integers that are not set. Pages that are never written cost nothing."""
+    return np.empty(count, np.int64)
+
+
+@helper
+def ints(count: int, value: int) -> Ints:
+    return np.full(count, value, np.int64)
+
+
+@helper
+def floats(count: int, value: float) -> Floats:
+    return np.full(count, value, np.float64)
 
 
 def unsigned(index: Any) -> int:

@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from worldsum.factors.graph import Scopes
-from worldsum.inference.exact.tree import Tree, grow, next_random
+from worldsum.inference.exact.tree import Tree, join_all, next_random, plant
 from worldsum.runtime.arrays import Flags, Floats, Ints, States
-from worldsum.runtime.kernel import as_ints, helper, inner, kernel, unsigned
+from worldsum.runtime.kernel import helper, inner, ints, kernel, unsigned
 
 _SPARE_LEGS = 6
 _ODDS = 64
@@ -24,7 +24,8 @@ def anneal(leaves: Scopes, late: Flags, tree: Tree, sweeps: int, hot: float, col
     A rotation is judged by the log of the cost of its own two steps, so every part of the tree
     anneals at once. No rotation moves a sum above a step that has only `late` variables.
     """
-    forest = grow(leaves, tree.pairs)
+    forest = plant(leaves, 0)
+    join_all(forest, tree.pairs)
     count = len(leaves.starts) - 1
     nodes = 2 * count - 1
     widths = np.zeros(nodes + 1, np.int64)
@@ -129,15 +130,13 @@ def _rotated(
 def _children_first(pairs: Ints) -> Ints:
     """Number the steps again, so that each comes after the two that it contracts."""
     count = len(pairs) // 2 + 1
-    order = [2 * count - 2]
-    renamed = np.arange(2 * count - 1)
-    for step in range(count - 1):
-        renamed[order[step]] = 2 * count - 2 - step
+    order, ordered = ints(count, 2 * count - 2), ints(len(pairs), 0)
+    found = 1
+    for place in range(count - 1):
         for side in range(2):
-            if pairs[2 * (order[step] - count) + side] >= count:
-                order.append(pairs[2 * (order[step] - count) + side])
-    ordered = [0 for _ in range(0)]
-    for step in range(count - 2, -1, -1):
-        for side in range(2):
-            ordered.append(renamed[pairs[2 * (order[step] - count) + side]])
-    return as_ints(ordered)
+            child = pairs[2 * (order[place] - count) + side]
+            if child >= count:
+                order[found], child = child, 2 * count - 2 - found
+                found += 1
+            ordered[2 * (count - 2 - place) + side] = child
+    return ordered

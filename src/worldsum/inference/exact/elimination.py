@@ -3,31 +3,37 @@
 from __future__ import annotations
 
 import math
-from heapq import heappop, heappush
 from typing import NamedTuple
 
-import numpy as np
-
 from worldsum.factors.graph import Scopes
-from worldsum.inference.exact.tree import Forest, Tree, harvest, join, plant
+from worldsum.inference.exact.tree import Forest, Tree, cost_of, join, plant
 from worldsum.runtime.arrays import Flags, Floats, Ints
-from worldsum.runtime.kernel import helper, kernel
+from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_for
 
-_LATE = 1e15  # more than any fill
+_LATE = 1e13  # more than any fill
+_GONE = -2
+_DONE, _TOO_WIDE, _NO_ROOM = range(3)
+
+
+class _Ranking(NamedTuple):
+    """A tournament: `winners[1]` is the item with the least key, and a key changes in logarithmic time."""
+
+    keys: Floats  # infinite for an item that is out
+    winners: Ints
 
 
 class _Neighbours(NamedTuple):
     """The graph of variables that share a table, with each one's fill kept up to date."""
 
     sizes: Ints
-    edges: set[int]
-    heads: Ints  # each variable's latest link; a link is a neighbour and the link before it
-    links: list[int]
+    edges: Ints  # a hash set
+    heads: Ints  # each variable's latest link
+    links: Ints  # how much of this is used, then pairs of a neighbour and the link before it
     degrees: Ints
     weights: Floats  # the sum of the neighbours' sizes
     fills: Floats  # the sum of size x size over pairs of neighbours with no edge
-    gone: Flags
-    changed: list[int]
+    stale: Ints  # a linked list, from the last entry on, of variables whose rank has changed
+    position: Ints  # when each variable went; -1 until then
 
 
 @kernel
@@ -36,129 +42,152 @@ def min_fill(leaves: Scopes, late: Flags, most_bits: float) -> Tree:
 
     Gives up, at an infinite cost, on meeting a step of more than 2 ** most_bits multiplications.
     """
-    forest = plant(leaves)
-    position = _order(leaves, late, most_bits)
-    if len(position) < len(leaves.sizes):
-        return Tree(position, np.inf)
-    # A table waits in the bucket of its first variable to go, and the two smallest there go first.
-    heap = [(0.0, 0.0, 0) for _ in range(0)]
-    for leaf in range(len(forest.cells)):
-        heappush(heap, _in_bucket(forest, position, leaf))
-    while len(heap) > 1:
-        first = heappop(heap)[2]
-        heappush(heap, _in_bucket(forest, position, join(forest, first, heappop(heap)[2])))
-    return harvest(forest)
-
-
-@helper
-def _in_bucket(forest: Forest, position: Ints, node: int) -> tuple[float, float, int]:
-    bucket = len(position)
-    for index in range(forest.starts[node], forest.starts[node + 1]):
-        bucket = min(bucket, position[forest.legs[index]])
-    return float(bucket), forest.cells[node], node
-
-
-@helper
-def _order(leaves: Scopes, late: Flags, most_bits: float) -> Ints:
-    """When each variable is eliminated; empty on giving up."""
-    count = len(leaves.sizes)
-    graph = _Neighbours(
-        leaves.sizes,
-        {-1},
-        np.full(count, -1, np.int64),
-        [0 for _ in range(0)],
-        np.zeros(count, np.int64),
-        np.zeros(count),
-        np.zeros(count),
-        np.full(count, False),
-        list(leaves.variables),
-    )
-    position = np.zeros(count, np.int64)
-    scanned = 0
-    for leaf in range(len(leaves.starts) - 1):
-        for index in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
-            for other in range(leaves.starts[leaf], index):
-                scanned += _connect(graph, leaves.variables[index], leaves.variables[other])
-        # The lesser degree of an edge averages at most twice the width, so a dense graph shows early.
-        if scanned > 2 * most_bits * len(graph.edges):
-            return position[:0]
-
-    heap = [(0.0, 0.0, 0) for _ in range(0)]
-    queued_at = np.full(count, -1, np.int64)
-    around = [0 for _ in range(0)]
-    for turn in range(count):
-        for variable in graph.changed:
-            if queued_at[variable] != turn and not graph.gone[variable]:
-                queued_at[variable] = turn
-                heappush(heap, _rank(graph, late, variable))
-        graph.changed.clear()
-        chosen = -1
-        while chosen < 0 and len(heap) > 0:
-            entry = heappop(heap)
-            if not graph.gone[entry[2]] and entry == _rank(graph, late, entry[2]):
-                chosen = entry[2]
-        if chosen < 0:
+    count, room = len(leaves.sizes), 16
+    while room < 2 * len(leaves.variables):
+        room *= 2
+    while True:
+        graph = _Neighbours(
+            leaves.sizes, ints(2 * room, -1), ints(count, -1), room_for(4 * room + 1), ints(count, 0),
+            floats(count, 0.0), floats(count, 0.0), ints(count + 1, _GONE), ints(count, -1),
+        )  # fmt: skip
+        outcome = _order(graph, leaves, late, most_bits, _ranking(count), room_for(count))
+        if outcome != _NO_ROOM:
             break
-        position[chosen] = turn
-        around.clear()
-        cells = float(graph.sizes[chosen])
-        link = graph.heads[chosen]
-        while link >= 0:
-            if not graph.gone[graph.links[link]]:
-                around.append(graph.links[link])
-                cells *= graph.sizes[graph.links[link]]
-            link = graph.links[link + 1]
-        if math.log2(cells) > most_bits:
-            return position[:0]
-        _eliminate(graph, chosen, around)
-    return position
+        room *= 4
+    forest = plant(leaves, 0)
+    if outcome == _TOO_WIDE:
+        return Tree(forest.pairs, math.inf)
+    _join_buckets(forest, graph.position, _ranking(len(leaves.starts) - 1), room_for(len(leaves.starts)))
+    return Tree(forest.pairs, cost_of(forest))
 
 
 @helper
-def _rank(graph: _Neighbours, late: Flags, variable: int) -> tuple[float, float, int]:
-    return graph.fills[variable] + _LATE * late[variable], graph.weights[variable], variable
+def _ranking(count: int) -> _Ranking:
+    return _Ranking(floats(count + 1, math.inf), ints(2 * count + 2, count))
 
 
-@helper
-def _eliminate(graph: _Neighbours, variable: int, around: list[int]) -> None:
-    sizes, weights = graph.sizes, graph.weights
-    for index in range(len(around)):
-        if graph.fills[variable] > 0:
-            for other in range(index):
-                _connect(graph, around[index], around[other])
-    graph.gone[variable] = True
-    for neighbour in around:
-        strangers = weights[neighbour] - sizes[variable] - (weights[variable] - sizes[neighbour])
-        graph.fills[neighbour] -= sizes[variable] * strangers
-        weights[neighbour] -= sizes[variable]
-        graph.changed.append(neighbour)
+@inner
+def _rank(ranking: _Ranking, item: int, key: float) -> None:
+    keys, winners = ranking
+    place = len(keys) + item
+    keys[item], winners[place] = key, item
+    while place > 1:
+        one, other = winners[place], winners[place ^ 1]
+        winner = one if keys[one] < keys[other] or (keys[one] == keys[other] and one < other) else other
+        place >>= 1
+        if winner != item and winner == winners[place]:
+            break
+        winners[place] = winner
 
 
-@helper
-def _connect(graph: _Neighbours, first: int, second: int) -> int:
-    """Add an edge if it is new. Returns how many neighbours were scanned."""
-    sizes, edges, heads, links, degrees, weights, fills, gone, changed = graph
+@inner
+def _join_buckets(forest: Forest, position: Ints, ranking: _Ranking, nodes: Ints) -> None:
+    """A table waits in the bucket of its first variable to go, and the two smallest there are joined."""
+    count = forest.count[1]
+    for turn in range(2 * count - 1):
+        slot = node = turn
+        if turn >= count:
+            first = ranking.winners[1]
+            _rank(ranking, first, math.inf)
+            slot = ranking.winners[1]
+            node = join(forest, nodes[first], nodes[slot])
+        bucket = len(position)
+        for index in range(forest.starts[node], forest.starts[node + 1]):
+            bucket = min(bucket, position[forest.legs[index]])
+        nodes[slot] = node
+        _rank(ranking, slot, 256 * bucket + math.log2(forest.cells[node]))
+
+
+@inner
+def _order(graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ranking: _Ranking, around: Ints) -> int:
+    sizes, _, heads, links, _, weights, fills, stale, position = graph
     count = len(sizes)
-    if min(first, second) * count + max(first, second) in edges:
-        return 0
-    if degrees[first] > degrees[second]:
-        first, second = second, first
-    scanned = degrees[first]
-    common = 0.0
-    link = heads[first]
-    while link >= 0:
-        other = links[link]
-        if not gone[other] and min(other, second) * count + max(other, second) in edges:
-            common += sizes[other]
-            fills[other] -= sizes[first] * sizes[second]
-            changed.append(other)
-        link = links[link + 1]
-    edges.add(min(first, second) * count + max(first, second))
-    for variable, neighbour in ((first, second), (second, first)):
-        fills[variable] += sizes[neighbour] * (weights[variable] - common)
-        weights[variable] += sizes[neighbour]
-        degrees[variable] += 1
-        links.append(neighbour)
-        links.append(heads[variable])
-        heads[variable] = len(links) - 2
-    return int(scanned)
+    links[0], stale[count], scanned = 1, -1, 0
+    for leaf in range(len(leaves.starts) - 1):
+        added = _make_clique(graph, leaves.variables, leaves.starts[leaf], leaves.starts[leaf + 1])
+        scanned += added
+        # The lesser degree of an edge averages at most twice the width, so a dense graph shows early.
+        if added < 0 or scanned > most_bits * links[0] / 2:
+            return _NO_ROOM if added < 0 else _TOO_WIDE
+
+    for turn in range(count):
+        while stale[count] >= 0:
+            variable = stale[count]
+            stale[count], stale[variable] = stale[variable], _GONE
+            if position[variable] < 0:
+                _rank(ranking, variable, _LATE * late[variable] + fills[variable] + weights[variable] / (weights[variable] + 8))
+        chosen = ranking.winners[1]
+        if ranking.keys[chosen] == math.inf:
+            break
+        _rank(ranking, chosen, math.inf)
+        degree, cells, link = 0, float(sizes[chosen]), heads[chosen]
+        while link >= 0:
+            if position[links[link]] < 0:
+                around[degree] = links[link]
+                degree += 1
+                cells *= sizes[links[link]]
+            link = links[link + 1]
+        if cells > 2.0**most_bits:
+            return _TOO_WIDE
+        if fills[chosen] > 0 and _make_clique(graph, around, 0, degree) < 0:
+            return _NO_ROOM
+        position[chosen] = turn
+        for index in range(degree):
+            neighbour = around[index]
+            strangers = weights[neighbour] - sizes[chosen] - (weights[chosen] - sizes[neighbour])
+            fills[neighbour] -= sizes[chosen] * strangers
+            weights[neighbour] -= sizes[chosen]
+            _mark_stale(stale, neighbour)
+    return _DONE
+
+
+@inner
+def _mark_stale(stale: Ints, variable: int) -> None:
+    if stale[variable] == _GONE:
+        stale[variable], stale[-1] = stale[-1], variable
+
+
+@inner
+def _slot(edges: Ints, first: int, second: int) -> tuple[int, int]:
+    """Where an edge is in the hash set or would go, and its key."""
+    key = min(first, second) << 31 | max(first, second)
+    slot = (min(first, second) * 40503 + max(first, second)) * 2531 & (len(edges) - 1)
+    while edges[slot] >= 0 and edges[slot] != key:
+        slot = (slot + 1) & (len(edges) - 1)
+    return slot, key
+
+
+@inner
+def _make_clique(graph: _Neighbours, members: Ints, start: int, end: int) -> int:
+    """Add the missing edges. Returns how many neighbours were scanned, or -1 if there is no room."""
+    sizes, edges, heads, links, degrees, weights, fills, stale, position = graph
+    scanned = 0
+    for index in range(start, end):
+        _mark_stale(stale, members[index])
+        for earlier in range(start, index):
+            first, second = members[index], members[earlier]
+            slot, key = _slot(edges, first, second)
+            if edges[slot] == key:
+                continue
+            if links[0] + 4 > len(links):
+                return -1
+            if degrees[first] > degrees[second]:
+                first, second = second, first
+            scanned += degrees[first]
+            common, link = 0.0, heads[first]
+            while link >= 0:
+                other = links[link]
+                if position[other] < 0 and edges[_slot(edges, other, second)[0]] >= 0:
+                    common += sizes[other]
+                    fills[other] -= sizes[first] * sizes[second]
+                    _mark_stale(stale, other)
+                link = links[link + 1]
+            edges[slot] = key
+            for _ in range(2):
+                fills[first] += sizes[second] * (weights[first] - common)
+                weights[first] += sizes[second]
+                degrees[first] += 1
+                link = links[0]
+                links[0], links[link], links[link + 1], heads[first] = link + 2, second, heads[first], link
+                first, second = second, first
+    return scanned

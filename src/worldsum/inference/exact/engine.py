@@ -29,7 +29,7 @@ class Engine:
         plan = self.planner.general(WANTED)
         if plan is None or not budget.holds(plan.memory):
             plan, findings = self.plan(self.marginals_task(wanted), findings, budget)
-        return execute(self.graph, plan, findings, budget), plan.schedule.places
+        return execute(self.graph, plan, findings, budget), plan.program.places
 
     def total(self, findings: Findings, budget: Budget) -> Results:
         """The weight of all worlds, leaving out the graph's constant."""
@@ -47,7 +47,7 @@ class Engine:
                 f"and {format_bytes(budget.total_bytes())} is allowed; ask for fewer variables"
             )
         plan, findings = self.plan(Task(self.roles(JOINT, variables)), findings, budget)
-        axes = sorted(variables, key=plan.schedule.summed_at.item)
+        axes = sorted(variables, key=plan.program.summed_at.item)
         return execute(self.graph, plan, findings, budget), axes
 
     def marginals_task(self, wanted: list[int] | range) -> Task:

@@ -15,10 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from worldsum.factors.graph import FactorGraph
-from worldsum.inference.exact.layout import BLOCKS, KIND
+from worldsum.inference.exact.steps import BLOCKS, KIND, MAX, SUM
 from worldsum.inference.exact.planner import Plan
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PREPARE, PROBABILITIES, TINY, WHOLE, run
-from worldsum.inference.exact.schedule import MAX, SUM
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report
@@ -82,7 +81,7 @@ def execute(graph: FactorGraph, plan: Plan, findings: Findings, budget: Budget) 
 
 def slices_of(plan: Plan, findings: Findings, at_once: int = _SLICES_AT_ONCE) -> Iterator[Findings]:
     """One row of findings as many: a row for each slice."""
-    sizes = plan.schedule.tables.sizes[list(plan.sliced)]
+    sizes = plan.program.scopes.sizes[list(plan.sliced)]
     for first in range(0, plan.slices, at_once):
         numbers = np.arange(first, min(first + at_once, plan.slices))
         slices = findings.columns(np.zeros_like(numbers))
@@ -124,7 +123,7 @@ class Run:
         self._rows = findings.states.shape[1]
         self._work = plan.program.work.item(-1)
         self._kernel = run.sized(min(self._work * self._rows, _TURN))
-        self.results = np.empty((PROBABILITIES + 2 * plan.schedule.result_cells, self._rows))
+        self.results = np.empty((PROBABILITIES + 2 * plan.program.places.item(-1), self._rows))
 
     def all_rows(self, budget: Budget) -> Floats:
         rows, batch, cells = self._rows, self._batch, self._program.arena_cells

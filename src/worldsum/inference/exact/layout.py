@@ -1,109 +1,121 @@
-"""Gives every table a place in one arena, and every operation its loops."""
+"""Gives every operation of a schedule its loops."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-import numpy as np
-
 from worldsum.factors.graph import Scopes
-from worldsum.inference.exact.schedule import LOAD, MAX, ONE, REPORT, SUM, TOTAL, UNIT, Schedule
+from worldsum.inference.exact.arena import allocate
+from worldsum.inference.exact.schedule import Schedule, schedule
 from worldsum.inference.exact.simplify import FIXED
+from worldsum.inference.exact.steps import (
+    BLOCKS, CELLS, IN_OUT, IN_X, IN_Y, KEPT, KIND, LOAD, MAX, OFFSETS, ONE, OUT, OUTER, PATTERN, ROUNDS, ROWS, RUN, SUM, SUMMED, UNIT, Program, X, Y,
+)  # fmt: skip
+from worldsum.inference.exact.tree import MOST_BITS
 from worldsum.runtime.arrays import Bytes, Floats, Ints
-from worldsum.runtime.kernel import as_ints, helper, kernel
+from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_for, unsigned
 
-# Columns of `tables`. A table's header in the arena is at HEADER times its number.
-AT, CELLS, ROWS = range(3)
-HEADER = 3
+# Columns of `axes`. An axis's use is a pattern, and then also which loop has taken it.
+_SIZE, _X_STRIDE, _Y_STRIDE, _USE = range(4)
+_TABLED, _SPLIT = 8, 16
 
-# Columns of `steps`. A contraction runs BLOCKS blocks of its result; each block sums ROUNDS rounds of
-# KEPT x SUMMED runs of RUN neighbouring cells. From OFFSETS on, `offsets` holds a pair of offsets into
-# x and y for each of KEPT, the same for SUMMED, and (size, x stride, y stride) for each of the OUTER axes
-# that count the rounds and then the blocks. A LOAD holds KEPT offsets into its factor, and
-# (variable, stride) for each of its OUTER fixed variables.
-KIND, OUT, X, Y, OFFSETS, KEPT, SUMMED, RUN, PATTERN, OUTER, BLOCKS, ROUNDS = range(12)
-
-# Patterns, as the sum of the tables that have an axis.
-IN_OUT, IN_X, IN_Y = 1, 2, 4
-_TABLED = 8
-
-_SHORTEST_RUN = 8
-_LONGEST_RUN = 512
+_SHORTEST_RUN, _LONGEST_RUN = 8, 512
+_LONGEST_TABLE = 48  # of offsets; a table takes one more axis while it is shorter than this
 _NEAR = 2048  # cells within which an inner loop stays in the first-level cache
-_REUSED_CELLS = 64
-_MOST_HOLES = 24
-_STEP_OVERHEAD = 25.0
-
-
-class Program(NamedTuple):
-    """A whole plan as flat integer arrays."""
-
-    steps: Ints  # a row for each operation
-    tables: Ints  # a row for each table
-    offsets: Ints
-    work: Floats  # operations done by the end of each step
-    arena_cells: int
-    multiplications: float
+_LARGE_STEP, _PIECE = 2.0**18, 2.0**23
+_STEP_OVERHEAD = 40.0
 
 
 @kernel
-def lay_out(graph: Scopes, value_starts: Ints, plan: Schedule, roles: Bytes, rows: int) -> Program:
+def lay_out(
+    graph: Scopes, value_starts: Ints, factors: Ints, leaves: Scopes, homes: Ints, pairs: Ints, roles: Bytes, walked: bool, rows: int
+) -> Program:
     """With several `rows`, each table that evidence touches gets them as its innermost axis."""
+    plan = schedule(factors, leaves, homes, pairs, roles, walked)
+    operations, named = len(plan.operations) // 4, len(plan.tables.starts) - 1
+    steps, work = room_for(24 * operations).reshape(-1, 12), floats(2 * operations, 0.0)
+    tables = room_for(3 * (named + operations)).reshape(-1, 3)
+    axes = ints(4 * (2 * MOST_BITS + 2), 0).reshape(-1, 4)
+    most_states = _largest(graph.sizes)
+    margin = 4 * _LONGEST_TABLE * max(most_states, rows) + 16 * MOST_BITS  # what one operation can write
+    offsets = room_for(32 * operations + margin)
+    cursor = ints(4, 0)  # operations read, steps written, offsets written, tables made
+    cursor[3] = named
+    while not _lay_out_until(len(offsets) - margin, graph, value_starts, plan, roles, rows, steps, tables, offsets, axes, cursor):
+        offsets = _doubled(offsets, cursor[2])
+    steps, tables, work = steps[: cursor[1]], tables[: cursor[3]], work[: cursor[1]]
+    multiplications = _count_work(steps, tables, work)
+    scopes = plan.tables if walked else leaves
+    cells = allocate(steps, tables, plan.choices)
+    return Program(steps, tables, offsets, work, cells, multiplications, plan.places, plan.summed_at, scopes, plan.choices)
+
+
+@inner
+def _largest(numbers: Ints) -> int:
+    largest = 1
+    for index in range(len(numbers)):
+        largest = max(largest, numbers[index])
+    return largest
+
+
+@helper
+def _doubled(numbers: Ints, used: int) -> Ints:
+    longer = room_for(2 * len(numbers))
+    for index in range(used):
+        longer[index] = numbers[index]
+    return longer
+
+
+@inner
+def _lay_out_until(
+    limit: int, graph: Scopes, value_starts: Ints, plan: Schedule, roles: Bytes, rows: int, steps: Ints, tables: Ints, offsets: Ints, axes: Ints, cursor: Ints
+) -> bool:
+    """Returns whether all is done; if not, `offsets` is full up to `limit`."""
     scopes, operations = plan.tables, plan.operations
-    tables = np.full((len(scopes.starts) - 1, 3), 1, np.int64)
-    steps = np.full((len(operations) // 4, 12), 1, np.int64)
-    work = np.zeros(len(steps))
-    offsets = [0 for _ in range(0)]
-    axes = np.zeros((128, 4), np.int64)
-    done = multiplications = 0.0
-    for index in range(len(steps)):
-        step = steps[index]
-        for field in range(4):
-            step[field] = operations[4 * index + field]
-        kind, out, x, y = step[KIND], step[OUT], step[X], step[Y]
-        step[OFFSETS] = len(offsets)
+    read, index, end, spare = cursor[0], cursor[1], cursor[2], cursor[3]
+    while read < len(operations) and end <= limit:
+        kind, out, x, y = operations[read], operations[read + 1], operations[read + 2], operations[read + 3]
+        read += 4
+        count = 0
         if kind == LOAD:
-            _lay_out_load(graph, value_starts[x], scopes, roles, step, offsets)
-            tables[out, ROWS] = rows if step[OUTER] > 0 else 1
-        elif kind == UNIT:
-            tables[out, ROWS] = rows
-        elif kind <= MAX:
-            tables[out, ROWS] = max(tables[x, ROWS], tables[y, ROWS])
-            _lay_out_loops(axes, _list_axes(scopes, plan.summed_at, tables, step, axes), step, offsets)
-            multiplications += float(step[BLOCKS]) * step[ROUNDS] * step[KEPT] * step[SUMMED] * step[RUN]
+            count = _source_axes(graph, x, scopes, out, axes)
+        elif SUM <= kind <= MAX:
+            count = _contraction_axes(scopes, plan.summed_at, out, x, y, tables[x, ROWS], tables[y, ROWS], axes)
         if kind <= MAX:
-            tables[out, CELLS] = tables[out, ROWS]
+            tables[out, CELLS] = tables[out, ROWS] = max(tables[x, ROWS], tables[y, ROWS]) if kind >= SUM else rows
             for leg in range(scopes.starts[out], scopes.starts[out + 1]):
                 tables[out, CELLS] *= scopes.sizes[scopes.variables[leg]]
-        done += _STEP_OVERHEAD + (tables[out, CELLS] if kind <= UNIT else 0)
-        work[index] = done + multiplications
-    return Program(
-        steps, tables, as_ints(offsets), work, _allocate(steps, tables, plan.choices), multiplications
-    )
+        while True:
+            steps[index, KIND], steps[index, OUT], steps[index, X], steps[index, Y] = kind, out, x, y
+            steps[index, OFFSETS], pieces = end, 1
+            if kind <= MAX and kind != UNIT:
+                end, pieces = _lay_out_loops(axes, count, steps, index, offsets)
+            index += 1
+            if pieces == 1:
+                break
+            # The step writes a partial result for each piece, and one more step sums those.
+            steps[index - 1, OUT] = spare
+            tables[spare, CELLS], tables[spare, ROWS] = pieces * tables[out, CELLS], tables[out, ROWS]
+            _set_axis(axes, 0, tables[out, CELLS], 1, 0, IN_OUT + IN_X)
+            _set_axis(axes, 1, pieces, tables[out, CELLS], 0, IN_X)
+            x, y, count, spare = spare, ONE, 2, spare + 1
+        if kind == LOAD:
+            offsets[steps[index - 1, OFFSETS] + 2 * steps[index - 1, KEPT]] = value_starts[x]
+            for leg in range(graph.starts[x], graph.starts[x + 1]):
+                if roles[graph.variables[leg]] & FIXED:
+                    offsets[end], offsets[end + 1] = graph.variables[leg], _stride(graph, x, graph.variables[leg])
+                    steps[index - 1, Y] += 1
+                    end += 2
+            if steps[index - 1, Y] == 0:
+                tables[out, CELLS], tables[out, ROWS] = tables[out, CELLS] // rows, 1
+    cursor[0], cursor[1], cursor[2], cursor[3] = read, index, end, spare
+    return read == len(operations)
 
 
-@helper
-def _lay_out_load(
-    graph: Scopes, first: int, scopes: Scopes, roles: Bytes, step: Ints, offsets: list[int]
-) -> None:
-    factor, out = step[X], step[OUT]
-    offsets.append(first)
-    for leg in range(scopes.starts[out + 1] - 1, scopes.starts[out] - 1, -1):
-        variable = scopes.variables[leg]
-        stride = _stride(graph, factor, variable)
-        span = len(offsets) - step[OFFSETS]
-        for _ in range(span * (graph.sizes[variable] - 1)):
-            offsets.append(offsets[len(offsets) - span] + stride)
-    step[KEPT] = len(offsets) - step[OFFSETS]
-    step[OUTER] = 0
-    for leg in range(graph.starts[factor], graph.starts[factor + 1]):
-        if roles[graph.variables[leg]] & FIXED:
-            offsets.append(graph.variables[leg])
-            offsets.append(_stride(graph, factor, graph.variables[leg]))
-            step[OUTER] += 1
+@inner
+def _set_axis(axes: Ints, axis: int, size: int, x_stride: int, y_stride: int, use: int) -> None:
+    axes[axis, _SIZE], axes[axis, _X_STRIDE], axes[axis, _Y_STRIDE], axes[axis, _USE] = size, x_stride, y_stride, use
 
 
-@helper
+@inner
 def _stride(scopes: Scopes, table: int, variable: int) -> int:
     stride = 1
     for leg in range(scopes.starts[table + 1] - 1, scopes.starts[table] - 1, -1):
@@ -113,142 +125,110 @@ def _stride(scopes: Scopes, table: int, variable: int) -> int:
     return 0
 
 
-@helper
-def _list_axes(scopes: Scopes, summed_at: Ints, tables: Ints, step: Ints, axes: Ints) -> int:
-    """Fill `axes` with (size, x stride, y stride, pattern), innermost first, and return how many."""
+@inner
+def _source_axes(graph: Scopes, factor: int, scopes: Scopes, leaf: int, axes: Ints) -> int:
+    """Fill `axes` for copying a factor into its leaf, innermost first, and return how many there are."""
+    count = scopes.starts[leaf + 1] - scopes.starts[leaf]
+    for axis in range(count):
+        variable = scopes.variables[scopes.starts[leaf + 1] - 1 - axis]
+        _set_axis(axes, axis, scopes.sizes[variable], _stride(graph, factor, variable), 0, IN_OUT)
+    return count
+
+
+@inner
+def _contraction_axes(scopes: Scopes, summed_at: Ints, out: int, x: int, y: int, x_stride: int, y_stride: int, axes: Ints) -> int:
+    """The same for a contraction. The strides start as the rows of its two tables."""
     starts, legs = scopes.starts, scopes.variables
-    out, x, y = step[OUT], step[X], step[Y]
-    x_stride, y_stride = tables[x, ROWS], tables[y, ROWS]
     count = 0
-    if tables[out, ROWS] > 1:
-        axes[0, 0], axes[0, 1], axes[0, 2] = tables[out, ROWS], x_stride > 1, y_stride > 1
-        axes[0, 3] = IN_OUT + IN_X * axes[0, 1] + IN_Y * axes[0, 2]
+    if x_stride > 1 or y_stride > 1:
+        in_x, in_y = int(x_stride > 1), int(y_stride > 1)
+        _set_axis(axes, 0, max(x_stride, y_stride), in_x, in_y, IN_OUT + IN_X * in_x + IN_Y * in_y)
         count = 1
     out_leg, x_leg, y_leg = starts[out + 1] - 1, starts[x + 1] - 1, starts[y + 1] - 1
     while x_leg >= starts[x] or y_leg >= starts[y]:
         x_turn = summed_at[legs[x_leg]] if x_leg >= starts[x] else -1
         y_turn = summed_at[legs[y_leg]] if y_leg >= starts[y] else -1
-        variable = legs[x_leg] if x_turn >= y_turn else legs[y_leg]
+        in_x, in_y = int(x_turn >= y_turn), int(y_turn >= x_turn)
+        variable = legs[x_leg] if in_x else legs[y_leg]
+        in_out = 1 if out_leg >= starts[out] and legs[out_leg] == variable else 0
         size = scopes.sizes[variable]
-        axes[count, 0], axes[count, 1], axes[count, 2], axes[count, 3] = size, 0, 0, 0
-        if out_leg >= starts[out] and legs[out_leg] == variable:
-            axes[count, 3] += IN_OUT
-            out_leg -= 1
-        if x_turn >= y_turn:
-            axes[count, 1] = x_stride
-            axes[count, 3] += IN_X
-            x_leg, x_stride = x_leg - 1, x_stride * size
-        if y_turn >= x_turn:
-            axes[count, 2] = y_stride
-            axes[count, 3] += IN_Y
-            y_leg, y_stride = y_leg - 1, y_stride * size
-        count += 1
+        _set_axis(axes, count, size, x_stride * in_x, y_stride * in_y, IN_OUT * in_out + IN_X * in_x + IN_Y * in_y)
+        x_stride *= size if in_x else 1
+        y_stride *= size if in_y else 1
+        out_leg, x_leg, y_leg, count = out_leg - in_out, x_leg - in_x, y_leg - in_y, count + 1
     return count
 
 
-@helper
-def _lay_out_loops(axes: Ints, count: int, step: Ints, offsets: list[int]) -> None:
-    """Fuse the innermost axes into a run, table the next ones, and leave the rest to outer loops."""
-    run, fused = 1, 0
-    while fused < count and axes[fused, 3] == axes[0, 3] and run < _LONGEST_RUN:
-        run *= axes[fused, 0]
+@inner
+def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: Ints) -> tuple[int, int]:
+    """Fuse the innermost axes into a run, table the next ones, and leave the rest to outer loops.
+
+    Returns the end of its offsets, and the number of partial results that the step writes.
+    """
+    run, fused, pattern = 1, 0, axes[0, _USE]
+    while fused < count and axes[fused, _USE] == pattern and run < _LONGEST_RUN:
+        run *= axes[fused, _SIZE]
         fused += 1
-    pattern = axes[0, 3]
-    if run < _SHORTEST_RUN or pattern in (IN_X, IN_Y):
+    if run < _SHORTEST_RUN or pattern in (IN_OUT, IN_X, IN_Y):
         run, fused, pattern = 1, 0, 0
-    x_column = 1
+    x_column, y_column = _X_STRIDE, _Y_STRIDE
     if pattern == IN_OUT + IN_Y:
-        step[X], step[Y], pattern, x_column = step[Y], step[X], IN_OUT + IN_X, 2
-    step[RUN], step[PATTERN], step[OUTER] = run, pattern, 0
+        steps[index, X], steps[index, Y] = steps[index, Y], steps[index, X]
+        pattern, x_column, y_column = IN_OUT + IN_X, y_column, x_column
+    steps[index, RUN], steps[index, PATTERN] = run, pattern
 
-    for column, role in ((KEPT, IN_OUT), (SUMMED, 0)):
-        offsets.append(0)
-        offsets.append(0)
-        reach = run
+    end, reach = steps[index, OFFSETS], 1
+    for kept in range(1, -1, -1):
+        offsets[end] = offsets[end + 1] = 0
+        span, reach = 1, run
         for axis in range(fused, count):
-            span = step[column]
             # Far axes of a sum are streams that compete for the cache, so only a few are read at once.
-            room = span < 128 if reach < _NEAR else role == 0 and span < 4
-            if axes[axis, 3] & IN_OUT == role and room:
-                for _ in range(span * (axes[axis, 0] - 1)):
-                    offsets.append(offsets[len(offsets) - 2 * span] + axes[axis, x_column])
-                    offsets.append(offsets[len(offsets) - 2 * span] + axes[axis, 3 - x_column])
-                step[column] *= axes[axis, 0]
-                axes[axis, 3] |= _TABLED
-            reach *= axes[axis, 0]
-    for column, role in ((ROUNDS, 0), (BLOCKS, IN_OUT)):
+            if axes[axis, _USE] & IN_OUT == kept and span < (_LONGEST_TABLE if reach < _NEAR else 0 if kept else 4):
+                x_stride, y_stride = axes[axis, x_column], axes[axis, y_column]
+                for entry in range(end, end + 2 * span * (axes[axis, _SIZE] - 1), 2):
+                    offsets[unsigned(entry + 2 * span)] = offsets[unsigned(entry)] + x_stride
+                    offsets[unsigned(entry + 2 * span + 1)] = offsets[unsigned(entry + 1)] + y_stride
+                span *= axes[axis, _SIZE]
+                axes[axis, _USE] |= _TABLED
+            reach *= axes[axis, _SIZE]
+        steps[index, KEPT if kept else SUMMED] = span
+        end += 2 * span
+
+    pieces = _split(axes, fused, count, reach) if reach >= _LARGE_STEP else 1
+    steps[index, OUTER], steps[index, ROUNDS], steps[index, BLOCKS] = 0, 1, 1
+    for loop in range(3 if reach > run * steps[index, KEPT] * steps[index, SUMMED] else 0):
         for axis in range(fused, count):
-            if axes[axis, 3] & (IN_OUT | _TABLED) == role:
-                offsets.append(axes[axis, 0])
-                offsets.append(axes[axis, x_column])
-                offsets.append(axes[axis, 3 - x_column])
-                step[column] *= axes[axis, 0]
-                step[OUTER] += 1
+            if axes[axis, _USE] & (IN_OUT | _TABLED | _SPLIT) == (0, IN_OUT, _SPLIT)[loop]:
+                offsets[end], offsets[end + 1], offsets[end + 2] = axes[axis, _SIZE], axes[axis, x_column], axes[axis, y_column]
+                steps[index, BLOCKS if loop else ROUNDS] *= axes[axis, _SIZE]
+                steps[index, OUTER] += 1
+                end += 3
+    return end, pieces
 
 
-@helper
-def _allocate(steps: Ints, tables: Ints, choices: Ints) -> int:
-    """Place each table where no table that is still needed lies, and return the arena's size."""
-    last_use = np.zeros(len(tables), np.int64)
+@inner
+def _split(axes: Ints, fused: int, count: int, work: int) -> int:
+    """A large step with few blocks keeps its outermost summed axes apart, to make short independent tasks."""
+    blocks = cells = pieces = 1
+    for axis in range(count):
+        cells *= axes[axis, _SIZE] if axes[axis, _USE] & IN_OUT else 1
+        blocks *= axes[axis, _SIZE] if axis >= fused and axes[axis, _USE] & (IN_OUT | _TABLED) == IN_OUT else 1
+    for axis in range(count - 1, fused - 1, -1):
+        wanted = blocks * pieces < max(8.0, work / _PIECE) and 32 * cells * pieces * axes[axis, _SIZE] <= work
+        if wanted and axes[axis, _USE] & (IN_OUT | _TABLED) == 0:
+            axes[axis, _USE] |= _SPLIT
+            pieces *= axes[axis, _SIZE]
+    return pieces
+
+
+@inner
+def _count_work(steps: Ints, tables: Ints, work: Floats) -> float:
+    """Fill in the running total of operations, and return the multiplications."""
+    done = multiplications = 0.0
     for index in range(len(steps)):
-        kind = steps[index, KIND]
-        if SUM <= kind <= REPORT:
-            last_use[steps[index, X]] = index
-        if SUM <= kind < TOTAL:
-            last_use[steps[index, Y]] = index
-    last_use[ONE] = -1
-    for index in range(0, len(choices), 3):
-        last_use[choices[index]] = last_use[choices[index + 1]] = -1
-
-    holes = np.zeros((_MOST_HOLES, 2), np.int64)  # start and end; the two are equal in a free row
-    top = HEADER * len(tables)
-    for index in range(len(steps)):
-        kind, out = steps[index, KIND], steps[index, OUT]
-        if kind <= MAX and tables[out, CELLS] < _REUSED_CELLS:
-            tables[out, AT] = top
-            top += tables[out, CELLS]
-        elif kind <= MAX:
-            tables[out, AT] = _take(holes, _padded(tables[out, CELLS]), _padded(top))
-            top = max(top, tables[out, AT] + _padded(tables[out, CELLS]))
-        if SUM <= kind <= REPORT:
-            for column in range(X, Y + 1 if kind <= MAX else Y):
-                table = steps[index, column]
-                if last_use[table] == index and tables[table, CELLS] >= _REUSED_CELLS:
-                    _release(holes, tables[table, AT], tables[table, AT] + _padded(tables[table, CELLS]))
-    return int(top)
-
-
-@helper
-def _padded(cells: int) -> int:
-    """Whole cache lines."""
-    return (cells + 7) // 8 * 8
-
-
-@helper
-def _take(holes: Ints, cells: int, top: int) -> int:
-    """The start of the smallest hole that fits, or else of the free space at the top."""
-    best, best_size = -1, np.inf
-    for hole in range(len(holes)):
-        size = float(holes[hole, 1] - holes[hole, 0])
-        if 0 < size < cells and holes[hole, 1] == top:
-            size = 1e300
-        if cells <= size < best_size:
-            best, best_size = hole, size
-    if best < 0:
-        return top
-    start = holes[best, 0]
-    holes[best, 0] = min(start + cells, holes[best, 1])
-    return int(start)
-
-
-@helper
-def _release(holes: Ints, start: int, end: int) -> None:
-    """Merge the space with its neighbours. If the list is full, its smallest hole is forgotten."""
-    smallest = 0
-    for hole in range(len(holes)):
-        if holes[hole, 0] == end or holes[hole, 1] == start:
-            start, end = min(start, holes[hole, 0]), max(end, holes[hole, 1])
-            holes[hole, 0] = holes[hole, 1] = 0
-        if holes[hole, 1] - holes[hole, 0] < holes[smallest, 1] - holes[smallest, 0]:
-            smallest = hole
-    holes[smallest, 0], holes[smallest, 1] = start, end
+        if SUM <= steps[index, KIND] <= MAX:
+            loops = steps[index, BLOCKS] * steps[index, ROUNDS]
+            multiplications += float(loops) * steps[index, KEPT] * steps[index, SUMMED] * steps[index, RUN]
+        done += _STEP_OVERHEAD + (tables[steps[index, OUT], CELLS] if steps[index, KIND] <= UNIT else 0)
+        work[index] = done + multiplications
+    return multiplications

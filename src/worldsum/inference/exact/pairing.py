@@ -8,9 +8,9 @@ from heapq import heappop, heappush
 import numpy as np
 
 from worldsum.factors.graph import Scopes
-from worldsum.inference.exact.tree import RANDOM_RANGE, Forest, Tree, harvest, join, next_random, plant
+from worldsum.inference.exact.tree import RANDOM_RANGE, Forest, Tree, cost_of, join, next_random, plant
 from worldsum.runtime.arrays import Ints
-from worldsum.runtime.kernel import helper, kernel
+from worldsum.runtime.kernel import inner, kernel
 
 _PARTNERS = 12  # offered to a table through each variable, so that a hub does not cost quadratic time
 
@@ -23,8 +23,8 @@ def greedy_pairing(leaves: Scopes, seed: int, cost_to_beat: float) -> Tree:
     state = next_random(state)
     noise = math.exp(-7.0 * state / RANDOM_RANGE)
 
-    forest = plant(leaves)
-    count = len(forest.cells)
+    forest = plant(leaves, 0)
+    count = forest.count[1]
     used = np.full(2 * count, False)
     # For each variable, a linked list through the legs of the tables that have it, latest first.
     heads = np.full(len(leaves.sizes), -1, np.int64)
@@ -33,7 +33,7 @@ def greedy_pairing(leaves: Scopes, seed: int, cost_to_beat: float) -> Tree:
     seen = np.full(len(leaves.sizes), -1, np.int64)
     heap = [(0.0, 0, 0) for _ in range(0)]
     node, total = 0, 0.0
-    while node < len(forest.cells):
+    while node < forest.count[0]:
         for index in range(forest.starts[node], forest.starts[node + 1]):
             seen[forest.legs[index]] = node
         for index in range(forest.starts[node], forest.starts[node + 1]):
@@ -55,23 +55,22 @@ def greedy_pairing(leaves: Scopes, seed: int, cost_to_beat: float) -> Tree:
                     )
                     heappush(heap, (score, node, partner))
         node += 1
-        while node == len(forest.cells) and len(heap) > 0:
+        while node == forest.count[0] and len(heap) > 0:
             _, first, second = heappop(heap)
             if not (used[first] or used[second]):
                 used[first] = used[second] = True
-                join(forest, first, second)
-                total += forest.costs[-1]
+                total += forest.costs[join(forest, first, second) - count]
         if total >= cost_to_beat:
-            return Tree(heads[:0], np.inf)
+            return Tree(forest.pairs, np.inf)
 
     root = -1
     for part in range(node):
         if not used[part]:
             root = part if root < 0 else join(forest, root, part)
-    return harvest(forest)
+    return Tree(forest.pairs, cost_of(forest))
 
 
-@helper
+@inner
 def _growth(forest: Forest, seen: Ints, node: int, partner: int, greed: float) -> float:
     """On a log scale, how much larger the contraction of two tables is than they are."""
     cells = forest.cells[node]

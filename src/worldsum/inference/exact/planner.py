@@ -11,11 +11,11 @@ import numpy as np
 
 from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph, Scopes
-from worldsum.inference.exact.layout import Program, lay_out
-from worldsum.inference.exact.schedule import Schedule, schedule
-from worldsum.inference.exact.search import MOST_BITS, Search, first_tree
+from worldsum.inference.exact.layout import lay_out
+from worldsum.inference.exact.steps import Program
+from worldsum.inference.exact.search import Search, first_tree
 from worldsum.inference.exact.simplify import FIXED, JOINT, MAXIMISED, WANTED, WEIGHTED, Leaves, select_leaves
-from worldsum.inference.exact.tree import Tree, memory_by_variable, restrict
+from worldsum.inference.exact.tree import MOST_BITS, Tree, memory_by_variable, restrict
 from worldsum.runtime.arrays import Bytes, Flags, starts_of
 from worldsum.runtime.budget import Budget, format_bytes, format_seconds
 from worldsum.runtime.cache import Cache
@@ -48,15 +48,15 @@ class Plan(NamedTuple):
     """A program, to be run once for each combination of states of the `sliced` variables."""
 
     program: Program
-    schedule: Schedule
     leaves: Leaves
-    roles: Bytes
+    tree: Tree
+    task: Task
     sliced: tuple[int, ...] = ()
     batch: int = 1  # rows that one run answers
 
     @property
     def slices(self) -> int:
-        return math.prod(int(self.schedule.tables.sizes[variable]) for variable in self.sliced)
+        return math.prod(int(self.program.scopes.sizes[variable]) for variable in self.sliced)
 
     @property
     def work(self) -> float:
@@ -122,13 +122,13 @@ class Planner:
         return plan
 
     def batched(self, plan: Plan, rows: int) -> Plan:
-        return plan._replace(program=self._lay_out(plan.schedule, plan.roles, rows), batch=rows)
+        return self._compile(plan.leaves, plan.tree, plan.task, rows)
 
     def select(self, task: Task) -> Leaves:
         graph = self._graph
         select = select_leaves.sized(10 * len(graph.scopes.variables))
         return select(
-            graph.scopes, graph.children, graph.has_zeros, task.roles, task.needs_total, task.anchored
+            *graph.scopes, graph.children, graph.has_zeros, task.roles, task.needs_total, task.anchored
         )
 
     @cached_property
@@ -236,16 +236,12 @@ class Planner:
         places = np.arange(len(leaves.factors))
         return leaves, restrict.sized(10 * len(tree.pairs))(tree.pairs, leaves.core, places)
 
-    def _compile(self, leaves: Leaves, tree: Tree, task: Task) -> Plan:
-        operations = schedule.sized(100 * len(leaves.factors))(leaves, tree.pairs, task.roles, task.walked)
-        return Plan(self._lay_out(operations, task.roles, 1), operations, leaves, task.roles)
-
-    def _lay_out(self, operations: Schedule, roles: Bytes, rows: int) -> Program:
+    def _compile(self, leaves: Leaves, tree: Tree, task: Task, rows: int = 1) -> Plan:
         graph = self._graph
-        work = 40 * len(operations.operations) + len(graph.values) * len(operations.operations) / (
-            20 * len(graph)
+        program = lay_out.sized(800 * len(leaves.factors))(
+            graph.scopes, graph.value_starts, leaves.factors, leaves.scopes, leaves.homes, tree.pairs, task.roles, task.walked, rows
         )
-        return lay_out.sized(work)(graph.scopes, graph.value_starts, operations, roles, rows)
+        return Plan(program, leaves, tree, task, (), rows)
 
 
 def _too_wide(needed: float, budget: Budget, reason: str) -> TooLarge:

@@ -12,28 +12,10 @@ import math
 
 import numpy as np
 
-from worldsum.inference.exact.layout import (
-    AT,
-    BLOCKS,
-    CELLS,
-    HEADER,
-    IN_OUT,
-    IN_X,
-    IN_Y,
-    KEPT,
-    KIND,
-    OFFSETS,
-    OUT,
-    OUTER,
-    PATTERN,
-    ROUNDS,
-    ROWS,
-    RUN,
-    SUMMED,
-    X,
-    Y,
+from worldsum.inference.exact.steps import (
+    AT, BLOCKS, CELLS, HEADER, IN_OUT, IN_X, IN_Y, KEPT, KIND, LOAD, MAX, OFFSETS, OUT, OUTER, PATTERN, REPORT,
+    REPORT_STATE, ROUNDS, ROWS, RUN, SUM, SUMMED, UNIT, X, Y,
 )  # fmt: skip
-from worldsum.inference.exact.schedule import LOAD, MAX, REPORT, REPORT_STATE, SUM, UNIT
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.kernel import inner, kernel, unsigned
 
@@ -135,14 +117,9 @@ def _contract(
     for block in range(first, last):
         block_at = tables[steps[index, OUT], AT] + block * kept * width
         for turn in range(rounds):
-            x_block, y_block = tables[steps[index, X], AT], tables[steps[index, Y], AT]
-            position = block * rounds + turn
-            for axis in range(outer_at, outer_at + 3 * steps[index, OUTER], 3):
-                state = position % offsets[axis]
-                position //= offsets[axis]
-                x_block += state * offsets[axis + 1]
-                y_block += state * offsets[axis + 2]
-
+            x_block, y_block = _outer_offsets(offsets, outer_at, steps[index, OUTER], block * rounds + turn)
+            x_block += tables[steps[index, X], AT]
+            y_block += tables[steps[index, Y], AT]
             if pattern == 0:
                 for cell in range(kept):
                     x_cell = x_block + offsets[unsigned(kept_at + 2 * cell)]
@@ -166,6 +143,18 @@ def _contract(
                     x = x_block + offsets[unsigned(kept_at + 2 * cell)] + offsets[unsigned(term)]
                     y = y_block + offsets[unsigned(kept_at + 2 * cell + 1)] + offsets[unsigned(term + 1)]
                     _run_of_cells(arena, pattern, run, out, x, y, logs, maximise)
+
+
+@inner
+def _outer_offsets(offsets: Ints, first: int, axes: int, position: int) -> tuple[int, int]:
+    x_offset = y_offset = 0
+    for axis in range(axes):
+        size = offsets[unsigned(first + 3 * axis)]
+        rest = position // size
+        x_offset += (position - rest * size) * offsets[unsigned(first + 3 * axis + 1)]
+        y_offset += (position - rest * size) * offsets[unsigned(first + 3 * axis + 2)]
+        position = rest
+    return x_offset, y_offset
 
 
 @inner
@@ -253,16 +242,19 @@ def _load(
     arena: Floats,
 ) -> None:
     out, rows = tables[steps[index, OUT], AT], tables[steps[index, OUT], ROWS]
-    first, cells = steps[index, OFFSETS], steps[index, KEPT]
-    for lane in range(rows):
-        column = min(row + lane, states.shape[1] - 1)  # the last batch repeats its last row
-        start = 0
-        for fixed in range(first + cells, first + cells + 2 * steps[index, OUTER], 2):
-            start += states[offsets[fixed], column] * offsets[fixed + 1]
-        for cell in range(cells):
-            arena[unsigned(out + cell * rows + lane)] = values[
-                unsigned(start + offsets[unsigned(first + cell)])
-            ]
+    kept_at, kept = steps[index, OFFSETS], steps[index, KEPT]
+    outer_at = kept_at + 2 * kept + 2
+    fixed_at = outer_at + 3 * steps[index, OUTER]
+    for block in range(steps[index, BLOCKS]):
+        block_at = offsets[outer_at - 2] + _outer_offsets(offsets, outer_at, steps[index, OUTER], block)[0]
+        for lane in range(rows):
+            column = min(row + lane, states.shape[1] - 1)  # the last batch repeats its last row
+            start = block_at
+            for fixed in range(steps[index, Y]):
+                start += states[offsets[fixed_at + 2 * fixed], column] * offsets[fixed_at + 2 * fixed + 1]
+            for cell in range(kept):
+                value = values[unsigned(start + offsets[unsigned(kept_at + 2 * cell)])]
+                arena[unsigned(out + (block * kept + cell) * rows + lane)] = value
 
 
 @inner

@@ -7,11 +7,9 @@ from __future__ import annotations
 
 from worldsum.factors.graph import Scopes
 from worldsum.inference.exact.elimination import min_fill
-from worldsum.inference.exact.tree import Tree
+from worldsum.inference.exact.tree import MOST_BITS, Tree
 from worldsum.runtime.arrays import Flags
 from worldsum.runtime.progress import report
-
-MOST_BITS = 80.0
 
 # What each method costs, in operations of the kernel that runs a plan.
 _MIN_FILL_LEG = 400
@@ -23,7 +21,7 @@ _MOST_SWEEPS = 4096
 
 def first_tree(leaves: Scopes, late: Flags, most_bits: float = MOST_BITS) -> Tree:
     work = len(leaves.variables) * _MIN_FILL_LEG
-    return min_fill.sized(work / 20)(leaves, late, most_bits)
+    return min_fill.sized(work / 20)(leaves, late, float(most_bits))
 
 
 class Search:

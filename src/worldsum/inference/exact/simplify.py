@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
-import numpy as np
-
 from worldsum.factors.graph import Scopes
-from worldsum.runtime.arrays import Bytes, Flags, Ints
-from worldsum.runtime.kernel import as_ints, helper, kernel
+from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints
+from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_for
 
 # A question gives each variable a role, made of these bits. A plan depends on nothing else.
 FIXED = 1  # its state is known when the plan runs, so tables are read at that state only
@@ -28,130 +27,81 @@ class Leaves(NamedTuple):
     factors: Ints  # the factor that each leaf is read from; 0 with variables is a table of ones
     scopes: Scopes  # their variables that are not fixed
     core: Scopes  # the same once the units are in
-    units: Ints
-    homes: Ints
+    homes: Ints  # for each variable, the home of its unit, or -1
     barren: Ints  # conditional tables that were dropped since they sum to 1, children first
 
 
 @kernel
 def select_leaves(
-    graph: Scopes, children: Ints, has_zeros: Flags, roles: Bytes, needs_total: bool, anchored: bool
+    sizes: Ints, starts: Ints, variables: Ints, children: Ints, has_zeros: Flags, roles: Bytes, needs_total: bool, anchored: bool
 ) -> Leaves:
     """Without `needs_total`, parts that cannot move the answer or make it impossible are dropped.
 
     With `anchored`, each maximised variable gets a leaf of ones, which keeps it open until every
     sum round it is done. A joint table gets such a leaf too, the last one: its gradient is the answer.
     """
-    sizes = graph.sizes
-    kept, barren = _drop_barren(graph, children, roles)
+    graph, count = Scopes(sizes, starts, variables), len(sizes)
+    kept, barren = ints(len(children), 1), room_for(len(children))
+    dropped = _drop_barren(graph, children, roles, kept, barren, ints(count, 0), ints(count, 0))
     if not needs_total:
-        _drop_separated(graph, has_zeros, roles, kept)
+        _drop_separated(graph, has_zeros, roles, kept, room_for(len(children) + count))
 
-    factors, starts = [0], [0, 0]
-    legs = [0 for _ in range(0)]
-    for factor in range(1, len(children)):
-        if kept[factor]:
-            for index in range(graph.starts[factor], graph.starts[factor + 1]):
-                if not roles[graph.variables[index]] & FIXED:
-                    legs.append(graph.variables[index])
-            factors.append(factor)
-            starts.append(len(legs))
-    if anchored:
-        for variable in range(len(sizes)):
-            if roles[variable] & (MAXIMISED | FIXED) == MAXIMISED:
-                legs.append(variable)
-                factors.append(0)
-                starts.append(len(legs))
-    real_leaves = len(factors)
-    for variable in range(len(sizes)):
-        if roles[variable] & JOINT:
-            legs.append(variable)
-    if len(legs) > starts[-1]:
-        factors.append(0)
-        starts.append(len(legs))
-
-    holders = np.zeros(len(sizes), np.int64)
-    home = np.zeros(len(sizes), np.int64)
-    home_cells = np.full(len(sizes), np.inf)
-    for leaf in range(len(factors)):
-        cells = 1.0
-        for index in range(starts[leaf], starts[leaf + 1]):
-            cells *= sizes[legs[index]]
-        for index in range(starts[leaf], starts[leaf + 1]):
-            variable = legs[index]
-            holders[variable] += 1
-            if cells < home_cells[variable] and leaf < real_leaves:
-                home[variable], home_cells[variable] = leaf, cells
-
-    units = [
-        variable for variable in range(len(sizes)) if holders[variable] == 1 or roles[variable] & WEIGHTED
-    ]
-    core_starts = np.zeros(len(starts), np.int64)
-    core_legs = [0 for _ in range(0)]
-    for leaf in range(len(factors)):
-        for index in range(starts[leaf], starts[leaf + 1]):
-            if holders[legs[index]] > 1:
-                core_legs.append(legs[index])
-        core_starts[leaf + 1] = len(core_legs)
-    return Leaves(
-        as_ints(factors),
-        Scopes(sizes, as_ints(starts), as_ints(legs)),
-        Scopes(sizes, core_starts, as_ints(core_legs)),
-        as_ints(units),
-        as_ints([home[variable] for variable in units]),
-        as_ints(barren),
-    )
+    most_leaves, most_legs = len(children) + count + 2, len(variables) + count
+    factors, homes = ints(most_leaves, 0), ints(count, 0)
+    scopes = Scopes(sizes, ints(most_leaves, 0), room_for(most_legs))
+    core = Scopes(sizes, ints(most_leaves, 0), room_for(most_legs))
+    leaves, real_leaves = _list_leaves(graph, roles, kept, anchored, factors, scopes)
+    _place_units(scopes, leaves, real_leaves, roles, core, homes, ints(count, 0), floats(count, math.inf))
+    return Leaves(factors[:leaves], _first(scopes, leaves), _first(core, leaves), homes, barren[:dropped])
 
 
 @helper
-def _drop_barren(graph: Scopes, children: Ints, roles: Bytes) -> tuple[Flags, list[int]]:
+def _first(scopes: Scopes, count: int) -> Scopes:
+    return Scopes(scopes.sizes, scopes.starts[: count + 1], scopes.variables[: scopes.starts[count]])
+
+
+@inner
+def _drop_barren(graph: Scopes, children: Ints, roles: Bytes, kept: Ints, barren: Ints, holders: Ints, table_of: Ints) -> int:
     """A conditional table sums to 1 if nothing else mentions its child."""
-    holders = np.zeros(len(roles), np.int64)
-    for variable in graph.variables:
-        holders[variable] += 1
-    table_of = np.zeros(len(roles), np.int64)
-    barren = [0 for _ in range(0)]
+    for index in range(len(graph.variables)):
+        holders[graph.variables[index]] += 1
+    found = done = 0
     for factor in range(len(children)):
         child = children[factor]
         if child >= 0 and roles[child] == 0:
-            table_of[child] = factor
-            if holders[child] == 1:
-                barren.append(factor)
-    kept = np.full(len(children), True)
-    done = 0
-    while done < len(barren):
+            table_of[child], barren[found] = factor, factor
+            found += 1 if holders[child] == 1 else 0
+    while done < found:
         factor = barren[done]
+        kept[factor] = 0
         done += 1
-        kept[factor] = False
         for index in range(graph.starts[factor], graph.starts[factor + 1]):
             variable = graph.variables[index]
             holders[variable] -= 1
             if holders[variable] == 1 and table_of[variable] > 0:
-                barren.append(table_of[variable])
-    return kept, barren
+                barren[found] = table_of[variable]
+                found += 1
+    return found
 
 
-@helper
-def _drop_separated(graph: Scopes, has_zeros: Flags, roles: Bytes, kept: Flags) -> None:
+@inner
+def _drop_separated(graph: Scopes, has_zeros: Flags, roles: Bytes, kept: Ints, group: Ints) -> None:
     """Keep the components that are asked about, and those whose zeros might rule the evidence out."""
     count = len(kept)
-    group = np.arange(count + len(roles))  # factors, then variables; the group of factor 0 is kept
+    for member in range(len(group)):  # factors, then variables; group 0 is kept
+        needed = has_zeros[member] if member < count else roles[member - count] & (WANTED | JOINT | WEIGHTED) > 0
+        group[member] = 0 if needed else member
     for factor in range(count):
-        if kept[factor]:
-            if has_zeros[factor]:
-                _unite(group, 0, factor)
-            for index in range(graph.starts[factor], graph.starts[factor + 1]):
-                if not roles[graph.variables[index]] & FIXED:
-                    _unite(group, factor, count + graph.variables[index])
-    for variable in range(len(roles)):
-        if roles[variable] & (WANTED | JOINT | WEIGHTED):
-            _unite(group, 0, count + variable)
+        for index in range(graph.starts[factor], graph.starts[factor + kept[factor]]):
+            if not roles[graph.variables[index]] & FIXED:
+                first, second = _leader(group, factor), _leader(group, count + graph.variables[index])
+                group[max(first, second)] = min(first, second)
     for factor in range(count):
-        if _leader(group, factor) != 0:
-            kept[factor] = False
+        if kept[factor] and _leader(group, factor) != 0:
+            kept[factor] = 0
 
 
-@helper
+@inner
 def _leader(group: Ints, member: int) -> int:
     while group[member] != member:
         group[member] = group[group[member]]
@@ -159,7 +109,53 @@ def _leader(group: Ints, member: int) -> int:
     return member
 
 
-@helper
-def _unite(group: Ints, first: int, second: int) -> None:
-    first, second = _leader(group, first), _leader(group, second)
-    group[max(first, second)] = min(first, second)
+@inner
+def _list_leaves(graph: Scopes, roles: Bytes, kept: Ints, anchored: bool, factors: Ints, scopes: Scopes) -> tuple[int, int]:
+    """Returns the number of leaves, and the number without the joint table's."""
+    _, starts, legs = scopes
+    leaves = end = 0
+    for factor in range(len(kept)):
+        if kept[factor]:
+            for index in range(graph.starts[factor], graph.starts[factor + 1]):
+                if not roles[graph.variables[index]] & FIXED:
+                    legs[end] = graph.variables[index]
+                    end += 1
+            factors[leaves], starts[leaves + 1] = factor, end
+            leaves += 1
+    for variable in range(len(roles) if anchored else 0):
+        if roles[variable] & (MAXIMISED | FIXED) == MAXIMISED:
+            legs[end] = variable
+            leaves, end = leaves + 1, end + 1
+            starts[leaves] = end
+    for variable in range(len(roles)):
+        if roles[variable] & JOINT:
+            legs[end] = variable
+            end += 1
+    starts[leaves + 1] = end
+    return leaves + (1 if end > starts[leaves] else 0), leaves
+
+
+@inner
+def _place_units(
+    scopes: Scopes, leaves: int, real_leaves: int, roles: Bytes, core: Scopes, homes: Ints, holders: Ints, home_cells: Floats
+) -> None:
+    """A unit's home is the smallest leaf that has its variable."""
+    sizes, starts, legs = scopes
+    for leaf in range(leaves):
+        cells = 1.0
+        for index in range(starts[leaf], starts[leaf + 1]):
+            cells *= sizes[legs[index]]
+        for index in range(starts[leaf], starts[leaf + 1]):
+            holders[legs[index]] += 1
+            if cells < home_cells[legs[index]] and leaf < real_leaves:
+                homes[legs[index]], home_cells[legs[index]] = leaf, cells
+    for variable in range(len(sizes)):
+        if holders[variable] != 1 and not roles[variable] & WEIGHTED:
+            homes[variable] = -1
+    end = 0
+    for leaf in range(leaves):
+        for index in range(starts[leaf], starts[leaf + 1]):
+            if holders[legs[index]] > 1:
+                core.variables[end] = legs[index]
+                end += 1
+        core.starts[leaf + 1] = end

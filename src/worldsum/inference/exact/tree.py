@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from worldsum.factors.graph import Scopes
 from worldsum.runtime.arrays import Floats, Ints
-from worldsum.runtime.kernel import as_ints, helper, kernel
+from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_for
 
+MOST_BITS = 80  # no tree is kept that has a step of more than 2 ** MOST_BITS multiplications
 RANDOM_RANGE = 2**31 - 1
 
 
@@ -23,78 +22,93 @@ class Tree(NamedTuple):
 
 
 class Forest(NamedTuple):
-    """A tree under construction."""
+    """A tree under construction, in arrays that have room for all of it."""
 
     sizes: Ints
-    starts: list[int]
-    legs: list[int]  # the variables of each node
-    cells: list[float]  # the size of each node's table
-    costs: list[float]  # the multiplications of each step
-    pairs: list[int]
+    count: Ints  # the number of nodes so far, and the number of leaves
+    starts: Ints
+    legs: Ints  # the variables of each node
+    cells: Floats  # the size of each node's table
+    costs: Floats  # the multiplications of each step
+    pairs: Ints
     holders: Ints  # for each variable, how many roots have it
     marks: Ints
 
 
 @helper
-def plant(leaves: Scopes) -> Forest:
-    holders = np.zeros(len(leaves.sizes), np.int64)
-    cells = [1.0] * (len(leaves.starts) - 1)
-    for leaf in range(len(cells)):
-        for index in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
-            holders[leaves.variables[index]] += 1
-            cells[leaf] *= leaves.sizes[leaves.variables[index]]
-    marks = np.full(len(leaves.sizes), -1, np.int64)
-    costs, pairs = [0.0 for _ in range(0)], [0 for _ in range(0)]
-    return Forest(
-        leaves.sizes, list(leaves.starts), list(leaves.variables), cells, costs, pairs, holders, marks
+def plant(leaves: Scopes, spare: int) -> Forest:
+    """A forest of the leaves, with room for their tree and for `spare` more tables."""
+    count, variables = len(leaves.starts) - 1, len(leaves.sizes)
+    widest = min(variables, 2 * MOST_BITS)
+    forest = Forest(
+        leaves.sizes,
+        ints(2, count),
+        room_for(2 * count + spare),
+        room_for(len(leaves.variables) + (count + spare) * widest),
+        floats(2 * count + spare, 1.0),
+        floats(count - 1, 0.0),
+        ints(2 * count - 2, 0),
+        ints(variables, 0),
+        ints(variables, -1),
     )
+    _fill_leaves(forest, leaves)
+    return forest
 
 
-@helper
+@inner
+def _fill_leaves(forest: Forest, leaves: Scopes) -> None:
+    forest.starts[0] = 0
+    for leaf in range(len(leaves.starts) - 1):
+        forest.starts[leaf + 1] = leaves.starts[leaf + 1]
+        for index in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
+            variable = forest.legs[index] = leaves.variables[index]
+            forest.holders[variable] += 1
+            forest.cells[leaf] *= leaves.sizes[variable]
+
+
+@inner
 def join(forest: Forest, first: int, second: int) -> int:
     """Contract two roots, and return the new one."""
-    sizes, starts, legs, cells, costs, pairs, holders, marks = forest
-    node = len(cells)
+    sizes, count, starts, legs, cells, costs, pairs, holders, marks = forest
+    node = count[0]
+    step, end, kept = node - count[1], starts[node], 1.0
     for index in range(starts[first], starts[first + 1]):
         marks[legs[index]] = node
-    kept = 1.0
     for index in range(starts[second], starts[second + 1]):
         variable = legs[index]
         if marks[variable] == node:
             holders[variable] -= 1
         else:
-            legs.append(variable)
+            legs[end] = variable
+            end += 1
             kept *= sizes[variable]
-    costs.append(kept * cells[first])
+    costs[step] = kept * cells[first]
     for index in range(starts[first], starts[first + 1]):
         variable = legs[index]
         if holders[variable] > 1:
-            legs.append(variable)
+            legs[end] = variable
+            end += 1
             kept *= sizes[variable]
-    starts.append(len(legs))
-    cells.append(kept)
-    pairs.append(first)
-    pairs.append(second)
+    count[0], starts[node + 1], cells[node] = node + 1, end, kept
+    pairs[2 * step], pairs[2 * step + 1] = first, second
     return node
 
 
-@helper
-def harvest(forest: Forest) -> Tree:
+@inner
+def join_all(forest: Forest, pairs: Ints) -> None:
+    for index in range(0, len(pairs), 2):
+        join(forest, pairs[index], pairs[index + 1])
+
+
+@inner
+def cost_of(forest: Forest) -> float:
     total = 0.0
     for cost in forest.costs:
         total += cost
-    return Tree(as_ints(forest.pairs), total)
+    return total
 
 
-@helper
-def grow(leaves: Scopes, pairs: Ints) -> Forest:
-    forest = plant(leaves)
-    for index in range(0, len(pairs), 2):
-        join(forest, pairs[index], pairs[index + 1])
-    return forest
-
-
-@helper
+@inner
 def next_random(state: int) -> int:
     """The next number below RANDOM_RANGE of a Lehmer generator: the same compiled or not."""
     return state * 48271 % RANDOM_RANGE
@@ -103,24 +117,29 @@ def next_random(state: int) -> int:
 @kernel
 def restrict(pairs: Ints, leaves: Scopes, places: Ints) -> Tree:
     """A tree for `leaves` out of a tree for more, in which they stood at `places`."""
-    forest = plant(leaves)
+    forest = plant(leaves, 0)
+    _join_survivors(forest, pairs, places, ints(len(pairs) + 1, -1))
+    return Tree(forest.pairs, cost_of(forest))
+
+
+@inner
+def _join_survivors(forest: Forest, pairs: Ints, places: Ints, renamed: Ints) -> None:
     count = len(pairs) // 2 + 1
-    renamed = np.full(2 * count - 1, -1, np.int64)
     for leaf in range(len(places)):
         renamed[places[leaf]] = leaf
     for step in range(count - 1):
         first, second = renamed[pairs[2 * step]], renamed[pairs[2 * step + 1]]
         renamed[count + step] = join(forest, first, second) if min(first, second) >= 0 else max(first, second)
-    return harvest(forest)
 
 
 @kernel
 def memory_by_variable(leaves: Scopes, pairs: Ints) -> tuple[Floats, float]:
     """The cells that fixing each variable would save over all tables, and the size of the largest table."""
-    forest = grow(leaves, pairs)
-    saved = np.zeros(len(leaves.sizes))
+    forest = plant(leaves, 0)
+    join_all(forest, pairs)
+    saved = floats(len(leaves.sizes), 0.0)
     largest = 1.0
-    for node in range(len(forest.cells)):
+    for node in range(forest.count[0]):
         largest = max(largest, forest.cells[node])
         for index in range(forest.starts[node], forest.starts[node + 1]):
             variable = forest.legs[index]

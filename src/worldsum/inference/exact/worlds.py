@@ -11,7 +11,7 @@ import numpy as np
 
 from worldsum.inference.exact.engine import Engine
 from worldsum.inference.exact.execution import Findings, Results, Run, slices_of
-from worldsum.inference.exact.layout import AT, CELLS
+from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.inference.exact.planner import Plan
 from worldsum.inference.exact.simplify import MAXIMISED
 from worldsum.inference.exact.walk import choose_ranked, draw, draw_children, locate
@@ -48,7 +48,7 @@ def _ranked_worlds(
     log_weight = Results(run.results).log_totals().item()
     if log_weight == -math.inf:
         return
-    choices = plan.schedule.choices.reshape(-1, 3)
+    choices = plan.program.choices.reshape(-1, 3)
     ranks = np.zeros(len(choices), np.int64)
     # A world that has been given waits here with its possible departures, the least costly last.
     waiting: list[tuple[float, int, float, Ints, Floats, list[int]]] = []
@@ -56,7 +56,7 @@ def _ranked_worlds(
     while True:
         world, regrets = findings.states.copy(), np.empty(len(choices))
         choose = choose_ranked.sized(100 * len(choices))
-        choose(plan.schedule.tables, plan.program.tables, choices, arena, logs, ranks, world, regrets)
+        choose(plan.program.scopes, plan.program.tables, choices, arena, logs, ranks, world, regrets)
         yield log_weight, world[:, 0]
         departures = (free_from + np.argsort(regrets[free_from:], kind="stable"))[::-1].tolist()
         candidates = [(log_weight, ranks, regrets, departures)]
@@ -124,11 +124,11 @@ def _sample(
     arena, logs = run.one_row(budget)
     if Results(run.results).log_totals().item() == -math.inf:
         return None
-    scopes, tables = plan.schedule.tables, plan.program.tables
+    scopes, tables = plan.program.scopes, plan.program.tables
     worlds = np.repeat(findings.states, count, axis=1)
     in_turn = np.arange(count)
     x_contexts, y_contexts = np.empty(count, np.int64), np.empty(count, np.int64)
-    choices = plan.schedule.choices.reshape(-1, 3).tolist()
+    choices = plan.program.choices.reshape(-1, 3).tolist()
     for done, (x, y, removed) in enumerate(choices):
         report("Sampling", done, len(choices))
         locate.sized(10 * count)(scopes, x, removed, worlds, x_contexts)
