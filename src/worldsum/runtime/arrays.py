@@ -11,7 +11,8 @@ Ints: TypeAlias = "NDArray[np.int64]"
 Floats: TypeAlias = "NDArray[np.float64]"
 Flags: TypeAlias = "NDArray[np.bool_]"
 Bytes: TypeAlias = "NDArray[np.uint8]"
-States: TypeAlias = "NDArray[np.int32]"
+SmallInts: TypeAlias = "NDArray[np.int32]"
+States: TypeAlias = "NDArray[np.int32]"  # a state for each variable, or -1
 
 
 def starts_of(lengths: "Ints | list[int]") -> Ints:

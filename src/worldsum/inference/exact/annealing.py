@@ -3,140 +3,156 @@
 from __future__ import annotations
 
 import math
-
-import numpy as np
+from typing import NamedTuple
 
 from worldsum.factors.graph import Scopes
-from worldsum.inference.exact.tree import Tree, join_all, next_random, plant
-from worldsum.runtime.arrays import Flags, Floats, Ints, States
-from worldsum.runtime.kernel import helper, inner, ints, kernel, unsigned
+from worldsum.inference.exact.tree import Forest, Tree, join_all, next_random, plant
+from worldsum.runtime.arrays import Flags, Floats, Ints
+from worldsum.runtime.kernel import floats, inner, ints, kernel, room_for, unsigned
 
 _SPARE_LEGS = 6
 _ODDS = 64
-# Steps that cost less than this share of the whole are left as they are.
-_NEGLIGIBLE = 1e-5
+_HOTTEST, _COLDEST = 3.0, 15.0  # inverse temperatures
+_NEGLIGIBLE = 1e-5  # steps that cost less than this share of the whole are left as they are
+_MOVE_WORK, _VISIT_WORK = 90, 4
+
+
+class _Shape(NamedTuple):
+    """A tree whose nodes can change their legs. Node n's begin at `n * room`; the last node is scratch."""
+
+    room: int
+    legs: Ints
+    widths: Ints
+    summing: Ints  # whether a step has a variable that is not late
 
 
 @kernel
-def anneal(leaves: Scopes, late: Flags, tree: Tree, sweeps: int, hot: float, cold: float, seed: int) -> Tree:
-    """The best tree seen while cooling from inverse temperature `hot` to `cold`.
+def anneal(leaves: Scopes, late: Flags, tree: Tree, work: float, seed: int) -> Tree:
+    """The best tree seen while cooling, for about `work` operations.
 
     A rotation is judged by the log of the cost of its own two steps, so every part of the tree
     anneals at once. No rotation moves a sum above a step that has only `late` variables.
     """
     forest = plant(leaves, 0)
     join_all(forest, tree.pairs)
-    count = len(leaves.starts) - 1
-    nodes = 2 * count - 1
-    widths = np.zeros(nodes + 1, np.int64)
-    most = 0
-    for node in range(nodes):
-        widths[node] = forest.starts[node + 1] - forest.starts[node]
-        most = max(most, widths[node] + _SPARE_LEGS)
-    legs = np.zeros((nodes + 1, 2 * most), np.int32)  # the last row is scratch
-    cells, costs = np.ones(nodes), np.zeros(nodes)
-    summing = np.full(nodes, False)
-    for node in range(nodes):
-        cells[node] = forest.cells[node]
-        for leg in range(widths[node]):
-            legs[node, leg] = forest.legs[forest.starts[node] + leg]
-    pairs = tree.pairs.copy()
-    for step in range(count - 1):
-        costs[count + step] = forest.costs[step]
-        for leg in range(widths[pairs[2 * step]]):
-            summing[count + step] |= not late[legs[pairs[2 * step], leg]]
-        for leg in range(widths[pairs[2 * step + 1]]):
-            summing[count + step] |= not late[legs[pairs[2 * step + 1], leg]]
+    nodes, room = forest.count[0], _widest(forest) + _SPARE_LEGS
+    shape = _Shape(room, room_for((nodes + 2) * room), ints(nodes + 1, 0), ints(nodes, 0))
+    _fill(shape, forest, late)
+    best, ordered = room_for(len(tree.pairs)), room_for(len(tree.pairs))
+    cost = _cool(shape, forest, best, floats(_ODDS, 0.0), work, seed)
+    _put_children_first(best, ordered, ints(nodes, nodes - 1))
+    return Tree(ordered, cost)
 
-    sizes = leaves.sizes * 1.0
-    marks = np.zeros(len(sizes), np.int64)
-    tolerances = np.zeros(_ODDS)
-    best, best_cost, total = tree.pairs, tree.cost, tree.cost
-    state, stamp = next_random(seed), 0
-    for sweep in range(sweeps):
-        if sweep % 8 == 0:
-            beta = hot + (cold - hot) * sweep / sweeps
-            for draw in range(_ODDS):
+
+@inner
+def _widest(forest: Forest) -> int:
+    widest = 0
+    for node in range(forest.count[0]):
+        widest = max(widest, forest.starts[node + 1] - forest.starts[node])
+    return widest
+
+
+@inner
+def _fill(shape: _Shape, forest: Forest, late: Flags) -> None:
+    for node in range(forest.count[0]):
+        shape.widths[node] = forest.starts[node + 1] - forest.starts[node]
+        for leg in range(shape.widths[node]):
+            shape.legs[node * shape.room + leg] = forest.legs[forest.starts[node] + leg]
+    for index in range(len(forest.pairs)):
+        child = forest.pairs[index]
+        for leg in range(forest.starts[child], forest.starts[child + 1]):
+            shape.summing[index // 2] |= 0 if late[forest.legs[leg]] else 1
+
+
+@inner
+def _cool(shape: _Shape, forest: Forest, best: Ints, tolerances: Floats, work: float, seed: int) -> float:
+    """Leaves the best pairs in `best`, and returns their cost."""
+    room, legs, widths, summing = shape
+    pairs, cells, costs = forest.pairs, forest.cells, forest.costs
+    scratch, count = forest.count[0], forest.count[1]
+    state, stamp, done, stage, best_cost = next_random(seed), scratch, 0, -1, math.inf
+    while True:
+        total = 0.0
+        for step in range(count - 1):
+            total += costs[step]
+        if total < best_cost:
+            best_cost = total
+            for index in range(len(pairs)):
+                best[index] = pairs[index]
+        if done >= work:
+            return best_cost
+        if stage < int(12 * done / work):
+            stage = int(12 * done / work)
+            beta = _HOTTEST + (_COLDEST - _HOTTEST) * stage / 11
+            for draw in range(_ODDS):  # how much worse a rotation may be, for equally likely draws
                 tolerances[draw] = math.pow((draw + 0.5) / _ODDS, -math.log(2) / beta)
-        floor, total = total * _NEGLIGIBLE, 0.0
-        for parent in range(count, nodes):
-            if costs[parent] < floor:
+        done += _VISIT_WORK * count
+        for step in range(count - 1):
+            if costs[step] < total * _NEGLIGIBLE:
                 continue
             state = next_random(state)
-            upper = 2 * (parent - count) + (state >> 8 & 1)
-            if pairs[upper] < count:
-                upper ^= 1
+            upper = 2 * step + (state >> 8 & 1)
+            upper ^= 1 if pairs[upper] < count else 0
             child = pairs[upper]
-            if child < count or summing[child] != summing[parent]:
+            if child < count or summing[child - count] != summing[step]:
                 continue
             lower = 2 * (child - count) + (state >> 9 & 1)
-            stays, leaves_child, enters = pairs[lower ^ 1], pairs[lower], pairs[upper ^ 1]
-            stamp += 4
-            kept, child_cost, parent_cost = _rotated(
-                legs, widths, sizes, marks, stamp, parent, stays, leaves_child, enters
-            )
-            child_cost *= cells[stays]
-            parent_cost *= cells[parent]
-            allowed = (costs[child] + costs[parent]) * tolerances[state >> 10 & (_ODDS - 1)]
-            if child_cost + parent_cost <= allowed and widths[nodes] <= most:
-                pairs[lower], pairs[upper ^ 1] = enters, leaves_child
-                cells[child], costs[child], costs[parent] = kept, child_cost, parent_cost
-                widths[child] = widths[nodes]
-                for leg in range(widths[nodes]):
-                    legs[child, leg] = legs[nodes, leg]
-        for node in range(count, nodes):
-            total += costs[node]
-        if total < best_cost:
-            best, best_cost = pairs.copy(), total
-    return Tree(_children_first(best), best_cost)
+            a, b, c = pairs[lower ^ 1], pairs[lower], pairs[upper ^ 1]
+            stamp, done = stamp + 2, done + _MOVE_WORK
+            kept, added_by_c, added_by_b = _rotated(shape, forest, stamp, count + step, a, b, c)
+            child_cost, step_cost = added_by_c * cells[a], added_by_b * cells[count + step]
+            allowed = (costs[child - count] + costs[step]) * tolerances[state >> 10 & (_ODDS - 1)]
+            if child_cost + step_cost <= allowed and widths[scratch] <= room:
+                pairs[lower], pairs[upper ^ 1] = c, b
+                cells[child], costs[child - count], costs[step] = kept, child_cost, step_cost
+                widths[child] = widths[scratch]
+                for leg in range(widths[scratch]):
+                    legs[unsigned(child * room + leg)] = legs[unsigned(scratch * room + leg)]
 
 
 @inner
 def _rotated(
-    legs: States, widths: Ints, sizes: Floats, marks: Ints, stamp: int, parent: int, a: int, b: int, c: int
+    shape: _Shape, forest: Forest, stamp: int, parent: int, a: int, b: int, c: int
 ) -> tuple[float, float, float]:
-    """Write the legs of (a, c) into the scratch row.
+    """Write the legs of (a, c) into the scratch node.
 
     Returns its cells, the cells that c adds to a, and the cells that b adds to the parent.
     A mark is `stamp` for a variable needed outside (a, c), and `stamp + 1` for one of a.
     """
-    scratch = len(widths) - 1
+    room, legs, widths, _ = shape
+    sizes, marks = forest.sizes, forest.marks
+    start = end = (len(widths) - 1) * room
     kept = added_by_c = added_by_b = 1.0
-    width = 0
-    for leg in range(widths[parent]):
-        marks[unsigned(legs[parent, leg])] = stamp
-    for leg in range(widths[b]):
-        variable = unsigned(legs[b, leg])
-        added_by_b *= 1.0 if marks[variable] == stamp else sizes[variable]
+    for leg in range(parent * room, parent * room + widths[parent]):
+        marks[unsigned(legs[unsigned(leg)])] = stamp
+    for leg in range(b * room, b * room + widths[b]):
+        variable = unsigned(legs[unsigned(leg)])
+        added_by_b *= 1 if marks[variable] == stamp else sizes[variable]
         marks[variable] = stamp
-    for leg in range(widths[a]):
-        variable = unsigned(legs[a, leg])
-        needed = marks[variable] == stamp
-        legs[scratch, unsigned(width)] = variable
-        width += needed
-        kept *= sizes[variable] if needed else 1.0
-        marks[variable] = stamp + 1
-    for leg in range(widths[c]):
-        variable = unsigned(legs[c, leg])
-        new = marks[variable] == stamp
-        legs[scratch, unsigned(width)] = variable
-        width += new
-        added_by_c *= sizes[variable] if new else 1.0
-    widths[scratch] = width
+    for leg in range(a * room, a * room + widths[a]):
+        variable = legs[unsigned(end)] = legs[unsigned(leg)]
+        needed = marks[unsigned(variable)] == stamp
+        end += 1 if needed else 0
+        kept *= sizes[unsigned(variable)] if needed else 1
+        marks[unsigned(variable)] = stamp + 1
+    for leg in range(c * room, c * room + widths[c]):
+        variable = legs[unsigned(end)] = legs[unsigned(leg)]
+        new = marks[unsigned(variable)] == stamp
+        end += 1 if new else 0
+        added_by_c *= sizes[unsigned(variable)] if new else 1
+    widths[-1] = end - start
     return kept * added_by_c, added_by_c, added_by_b
 
 
-@helper
-def _children_first(pairs: Ints) -> Ints:
-    """Number the steps again, so that each comes after the two that it contracts."""
+@inner
+def _put_children_first(pairs: Ints, ordered: Ints, queue: Ints) -> None:
+    """Number the steps again, so that each comes after the two that it contracts. `queue` starts with the root."""
     count = len(pairs) // 2 + 1
-    order, ordered = ints(count, 2 * count - 2), ints(len(pairs), 0)
     found = 1
     for place in range(count - 1):
         for side in range(2):
-            child = pairs[2 * (order[place] - count) + side]
+            child = pairs[2 * (queue[place] - count) + side]
             if child >= count:
-                order[found], child = child, 2 * count - 2 - found
+                queue[found], child = child, 2 * count - 2 - found
                 found += 1
             ordered[2 * (count - 2 - place) + side] = child
-    return ordered

@@ -6,20 +6,14 @@ import math
 from typing import NamedTuple
 
 from worldsum.factors.graph import Scopes
+from worldsum.inference.exact.ranking import Ranking, empty_ranking, rank
 from worldsum.inference.exact.tree import Forest, Tree, cost_of, join, plant
 from worldsum.runtime.arrays import Flags, Floats, Ints
-from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_for
+from worldsum.runtime.kernel import floats, inner, ints, kernel, room_for
 
 _LATE = 1e13  # more than any fill
 _GONE = -2
 _DONE, _TOO_WIDE, _NO_ROOM = range(3)
-
-
-class _Ranking(NamedTuple):
-    """A tournament: `winners[1]` is the item with the least key, and a key changes in logarithmic time."""
-
-    keys: Floats  # infinite for an item that is out
-    winners: Ints
 
 
 class _Neighbours(NamedTuple):
@@ -50,56 +44,39 @@ def min_fill(leaves: Scopes, late: Flags, most_bits: float) -> Tree:
             leaves.sizes, ints(2 * room, -1), ints(count, -1), room_for(4 * room + 1), ints(count, 0),
             floats(count, 0.0), floats(count, 0.0), ints(count + 1, _GONE), ints(count, -1),
         )  # fmt: skip
-        outcome = _order(graph, leaves, late, most_bits, _ranking(count), room_for(count))
+        outcome = _order(graph, leaves, late, most_bits, empty_ranking(count), room_for(count))
         if outcome != _NO_ROOM:
             break
         room *= 4
     forest = plant(leaves, 0)
     if outcome == _TOO_WIDE:
         return Tree(forest.pairs, math.inf)
-    _join_buckets(forest, graph.position, _ranking(len(leaves.starts) - 1), room_for(len(leaves.starts)))
+    _join_buckets(forest, graph.position, empty_ranking(len(leaves.starts) - 1), room_for(len(leaves.starts)))
     return Tree(forest.pairs, cost_of(forest))
 
 
-@helper
-def _ranking(count: int) -> _Ranking:
-    return _Ranking(floats(count + 1, math.inf), ints(2 * count + 2, count))
-
-
 @inner
-def _rank(ranking: _Ranking, item: int, key: float) -> None:
-    keys, winners = ranking
-    place = len(keys) + item
-    keys[item], winners[place] = key, item
-    while place > 1:
-        one, other = winners[place], winners[place ^ 1]
-        winner = one if keys[one] < keys[other] or (keys[one] == keys[other] and one < other) else other
-        place >>= 1
-        if winner != item and winner == winners[place]:
-            break
-        winners[place] = winner
-
-
-@inner
-def _join_buckets(forest: Forest, position: Ints, ranking: _Ranking, nodes: Ints) -> None:
+def _join_buckets(forest: Forest, position: Ints, ranking: Ranking, nodes: Ints) -> None:
     """A table waits in the bucket of its first variable to go, and the two smallest there are joined."""
     count = forest.count[1]
     for turn in range(2 * count - 1):
         slot = node = turn
         if turn >= count:
             first = ranking.winners[1]
-            _rank(ranking, first, math.inf)
+            rank(ranking, first, math.inf)
             slot = ranking.winners[1]
             node = join(forest, nodes[first], nodes[slot])
         bucket = len(position)
         for index in range(forest.starts[node], forest.starts[node + 1]):
             bucket = min(bucket, position[forest.legs[index]])
         nodes[slot] = node
-        _rank(ranking, slot, 256 * bucket + math.log2(forest.cells[node]))
+        rank(ranking, slot, 256 * bucket + math.log2(forest.cells[node]))
 
 
 @inner
-def _order(graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ranking: _Ranking, around: Ints) -> int:
+def _order(
+    graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ranking: Ranking, around: Ints
+) -> int:
     sizes, _, heads, links, _, weights, fills, stale, position = graph
     count = len(sizes)
     links[0], stale[count], scanned = 1, -1, 0
@@ -115,11 +92,15 @@ def _order(graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ra
             variable = stale[count]
             stale[count], stale[variable] = stale[variable], _GONE
             if position[variable] < 0:
-                _rank(ranking, variable, _LATE * late[variable] + fills[variable] + weights[variable] / (weights[variable] + 8))
+                rank(
+                    ranking,
+                    variable,
+                    _LATE * late[variable] + fills[variable] + weights[variable] / (weights[variable] + 8),
+                )
         chosen = ranking.winners[1]
         if ranking.keys[chosen] == math.inf:
             break
-        _rank(ranking, chosen, math.inf)
+        rank(ranking, chosen, math.inf)
         degree, cells, link = 0, float(sizes[chosen]), heads[chosen]
         while link >= 0:
             if position[links[link]] < 0:

@@ -26,15 +26,15 @@ class Engine:
         self, findings: Findings, wanted: list[int] | range, budget: Budget
     ) -> tuple[Results, Ints]:
         """The results, and where each variable's marginal starts in them."""
-        plan = self.planner.general(WANTED)
-        if plan is None or not budget.holds(plan.memory):
+        plan = self.planner.general(WANTED, budget, prunable=8 * len(wanted) <= len(findings.states))
+        if plan is None:
             plan, findings = self.plan(self.marginals_task(wanted), findings, budget)
         return execute(self.graph, plan, findings, budget), plan.program.places
 
     def total(self, findings: Findings, budget: Budget) -> Results:
         """The weight of all worlds, leaving out the graph's constant."""
-        plan = self.planner.general(0)
-        if plan is None or not budget.holds(plan.memory):
+        plan = self.planner.general(0, budget, prunable=True)
+        if plan is None:
             plan, findings = self.plan(self.total_task(), findings, budget)
         return execute(self.graph, plan, findings, budget)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from worldsum.factors.graph import Scopes
 from worldsum.inference.exact.arena import allocate
 from worldsum.inference.exact.schedule import Schedule, schedule
@@ -10,7 +12,7 @@ from worldsum.inference.exact.steps import (
     BLOCKS, CELLS, IN_OUT, IN_X, IN_Y, KEPT, KIND, LOAD, MAX, OFFSETS, ONE, OUT, OUTER, PATTERN, ROUNDS, ROWS, RUN, SUM, SUMMED, UNIT, Program, X, Y,
 )  # fmt: skip
 from worldsum.inference.exact.tree import MOST_BITS
-from worldsum.runtime.arrays import Bytes, Floats, Ints
+from worldsum.runtime.arrays import Bytes, Floats, Ints, SmallInts
 from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_for, unsigned
 
 # Columns of `axes`. An axis's use is a pattern, and then also which loop has taken it.
@@ -26,7 +28,15 @@ _STEP_OVERHEAD = 40.0
 
 @kernel
 def lay_out(
-    graph: Scopes, value_starts: Ints, factors: Ints, leaves: Scopes, homes: Ints, pairs: Ints, roles: Bytes, walked: bool, rows: int
+    graph: Scopes,
+    value_starts: Ints,
+    factors: Ints,
+    leaves: Scopes,
+    homes: Ints,
+    pairs: Ints,
+    roles: Bytes,
+    walked: bool,
+    rows: int,
 ) -> Program:
     """With several `rows`, each table that evidence touches gets them as its innermost axis."""
     plan = schedule(factors, leaves, homes, pairs, roles, walked)
@@ -36,16 +46,29 @@ def lay_out(
     axes = ints(4 * (2 * MOST_BITS + 2), 0).reshape(-1, 4)
     most_states = _largest(graph.sizes)
     margin = 4 * _LONGEST_TABLE * max(most_states, rows) + 16 * MOST_BITS  # what one operation can write
-    offsets = room_for(32 * operations + margin)
+    offsets = np.empty(48 * operations + margin, np.int32)
     cursor = ints(4, 0)  # operations read, steps written, offsets written, tables made
     cursor[3] = named
-    while not _lay_out_until(len(offsets) - margin, graph, value_starts, plan, roles, rows, steps, tables, offsets, axes, cursor):
+    while not _lay_out_until(
+        len(offsets) - margin, graph, value_starts, plan, roles, rows, steps, tables, offsets, axes, cursor
+    ):
         offsets = _doubled(offsets, cursor[2])
     steps, tables, work = steps[: cursor[1]], tables[: cursor[3]], work[: cursor[1]]
     multiplications = _count_work(steps, tables, work)
     scopes = plan.tables if walked else leaves
     cells = allocate(steps, tables, plan.choices)
-    return Program(steps, tables, offsets, work, cells, multiplications, plan.places, plan.summed_at, scopes, plan.choices)
+    return Program(
+        steps,
+        tables,
+        offsets,
+        work,
+        cells,
+        multiplications,
+        plan.places,
+        plan.summed_at,
+        scopes,
+        plan.choices,
+    )
 
 
 @inner
@@ -57,8 +80,8 @@ def _largest(numbers: Ints) -> int:
 
 
 @helper
-def _doubled(numbers: Ints, used: int) -> Ints:
-    longer = room_for(2 * len(numbers))
+def _doubled(numbers: SmallInts, used: int) -> SmallInts:
+    longer = np.empty(2 * len(numbers), np.int32)
     for index in range(used):
         longer[index] = numbers[index]
     return longer
@@ -66,7 +89,17 @@ def _doubled(numbers: Ints, used: int) -> Ints:
 
 @inner
 def _lay_out_until(
-    limit: int, graph: Scopes, value_starts: Ints, plan: Schedule, roles: Bytes, rows: int, steps: Ints, tables: Ints, offsets: Ints, axes: Ints, cursor: Ints
+    limit: int,
+    graph: Scopes,
+    value_starts: Ints,
+    plan: Schedule,
+    roles: Bytes,
+    rows: int,
+    steps: Ints,
+    tables: Ints,
+    offsets: SmallInts,
+    axes: Ints,
+    cursor: Ints,
 ) -> bool:
     """Returns whether all is done; if not, `offsets` is full up to `limit`."""
     scopes, operations = plan.tables, plan.operations
@@ -78,9 +111,13 @@ def _lay_out_until(
         if kind == LOAD:
             count = _source_axes(graph, x, scopes, out, axes)
         elif SUM <= kind <= MAX:
-            count = _contraction_axes(scopes, plan.summed_at, out, x, y, tables[x, ROWS], tables[y, ROWS], axes)
+            count = _contraction_axes(
+                scopes, plan.summed_at, out, x, y, tables[x, ROWS], tables[y, ROWS], axes
+            )
         if kind <= MAX:
-            tables[out, CELLS] = tables[out, ROWS] = max(tables[x, ROWS], tables[y, ROWS]) if kind >= SUM else rows
+            tables[out, CELLS] = tables[out, ROWS] = (
+                max(tables[x, ROWS], tables[y, ROWS]) if kind >= SUM else rows
+            )
             for leg in range(scopes.starts[out], scopes.starts[out + 1]):
                 tables[out, CELLS] *= scopes.sizes[scopes.variables[leg]]
         while True:
@@ -101,7 +138,10 @@ def _lay_out_until(
             offsets[steps[index - 1, OFFSETS] + 2 * steps[index - 1, KEPT]] = value_starts[x]
             for leg in range(graph.starts[x], graph.starts[x + 1]):
                 if roles[graph.variables[leg]] & FIXED:
-                    offsets[end], offsets[end + 1] = graph.variables[leg], _stride(graph, x, graph.variables[leg])
+                    offsets[end], offsets[end + 1] = (
+                        graph.variables[leg],
+                        _stride(graph, x, graph.variables[leg]),
+                    )
                     steps[index - 1, Y] += 1
                     end += 2
             if steps[index - 1, Y] == 0:
@@ -112,7 +152,12 @@ def _lay_out_until(
 
 @inner
 def _set_axis(axes: Ints, axis: int, size: int, x_stride: int, y_stride: int, use: int) -> None:
-    axes[axis, _SIZE], axes[axis, _X_STRIDE], axes[axis, _Y_STRIDE], axes[axis, _USE] = size, x_stride, y_stride, use
+    axes[axis, _SIZE], axes[axis, _X_STRIDE], axes[axis, _Y_STRIDE], axes[axis, _USE] = (
+        size,
+        x_stride,
+        y_stride,
+        use,
+    )
 
 
 @inner
@@ -136,7 +181,9 @@ def _source_axes(graph: Scopes, factor: int, scopes: Scopes, leaf: int, axes: In
 
 
 @inner
-def _contraction_axes(scopes: Scopes, summed_at: Ints, out: int, x: int, y: int, x_stride: int, y_stride: int, axes: Ints) -> int:
+def _contraction_axes(
+    scopes: Scopes, summed_at: Ints, out: int, x: int, y: int, x_stride: int, y_stride: int, axes: Ints
+) -> int:
     """The same for a contraction. The strides start as the rows of its two tables."""
     starts, legs = scopes.starts, scopes.variables
     count = 0
@@ -152,7 +199,9 @@ def _contraction_axes(scopes: Scopes, summed_at: Ints, out: int, x: int, y: int,
         variable = legs[x_leg] if in_x else legs[y_leg]
         in_out = 1 if out_leg >= starts[out] and legs[out_leg] == variable else 0
         size = scopes.sizes[variable]
-        _set_axis(axes, count, size, x_stride * in_x, y_stride * in_y, IN_OUT * in_out + IN_X * in_x + IN_Y * in_y)
+        _set_axis(
+            axes, count, size, x_stride * in_x, y_stride * in_y, IN_OUT * in_out + IN_X * in_x + IN_Y * in_y
+        )
         x_stride *= size if in_x else 1
         y_stride *= size if in_y else 1
         out_leg, x_leg, y_leg, count = out_leg - in_out, x_leg - in_x, y_leg - in_y, count + 1
@@ -160,7 +209,7 @@ def _contraction_axes(scopes: Scopes, summed_at: Ints, out: int, x: int, y: int,
 
 
 @inner
-def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: Ints) -> tuple[int, int]:
+def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: SmallInts) -> tuple[int, int]:
     """Fuse the innermost axes into a run, table the next ones, and leave the rest to outer loops.
 
     Returns the end of its offsets, and the number of partial results that the step writes.
@@ -183,7 +232,9 @@ def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: Int
         span, reach = 1, run
         for axis in range(fused, count):
             # Far axes of a sum are streams that compete for the cache, so only a few are read at once.
-            if axes[axis, _USE] & IN_OUT == kept and span < (_LONGEST_TABLE if reach < _NEAR else 0 if kept else 4):
+            if axes[axis, _USE] & IN_OUT == kept and span < (
+                _LONGEST_TABLE if reach < _NEAR else 0 if kept else 4
+            ):
                 x_stride, y_stride = axes[axis, x_column], axes[axis, y_column]
                 for entry in range(end, end + 2 * span * (axes[axis, _SIZE] - 1), 2):
                     offsets[unsigned(entry + 2 * span)] = offsets[unsigned(entry)] + x_stride
@@ -199,7 +250,11 @@ def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: Int
     for loop in range(3 if reach > run * steps[index, KEPT] * steps[index, SUMMED] else 0):
         for axis in range(fused, count):
             if axes[axis, _USE] & (IN_OUT | _TABLED | _SPLIT) == (0, IN_OUT, _SPLIT)[loop]:
-                offsets[end], offsets[end + 1], offsets[end + 2] = axes[axis, _SIZE], axes[axis, x_column], axes[axis, y_column]
+                offsets[end], offsets[end + 1], offsets[end + 2] = (
+                    axes[axis, _SIZE],
+                    axes[axis, x_column],
+                    axes[axis, y_column],
+                )
                 steps[index, BLOCKS if loop else ROUNDS] *= axes[axis, _SIZE]
                 steps[index, OUTER] += 1
                 end += 3
@@ -212,7 +267,9 @@ def _split(axes: Ints, fused: int, count: int, work: int) -> int:
     blocks = cells = pieces = 1
     for axis in range(count):
         cells *= axes[axis, _SIZE] if axes[axis, _USE] & IN_OUT else 1
-        blocks *= axes[axis, _SIZE] if axis >= fused and axes[axis, _USE] & (IN_OUT | _TABLED) == IN_OUT else 1
+        blocks *= (
+            axes[axis, _SIZE] if axis >= fused and axes[axis, _USE] & (IN_OUT | _TABLED) == IN_OUT else 1
+        )
     for axis in range(count - 1, fused - 1, -1):
         wanted = blocks * pieces < max(8.0, work / _PIECE) and 32 * cells * pieces * axes[axis, _SIZE] <= work
         if wanted and axes[axis, _USE] & (IN_OUT | _TABLED) == 0:

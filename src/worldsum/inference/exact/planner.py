@@ -12,7 +12,7 @@ import numpy as np
 from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph, Scopes
 from worldsum.inference.exact.layout import lay_out
-from worldsum.inference.exact.steps import Program
+from worldsum.inference.exact.steps import MOST_TABLE_CELLS, Program
 from worldsum.inference.exact.search import Search, first_tree
 from worldsum.inference.exact.simplify import FIXED, JOINT, MAXIMISED, WANTED, WEIGHTED, Leaves, select_leaves
 from worldsum.inference.exact.tree import MOST_BITS, Tree, memory_by_variable, restrict
@@ -23,12 +23,13 @@ from worldsum.runtime.cache import Cache
 OPERATION_SECONDS = 0.5e-9
 
 # Making a special plan costs about this many operations, and this many more for each leaf.
-_PLAN_OVERHEAD = 100_000
-_LEAF_OVERHEAD = 3_000
+_PLAN_OVERHEAD = 120_000
+_LEAF_OVERHEAD = 2_000
 # How many runs of a plan the search for it may cost. The whole graph's tree serves all later calls.
-_SPECIAL_EFFORT = 0.5
-_SHARED_EFFORT = 8.0
+_SPECIAL_EFFORT = 0.25
+_SHARED_EFFORT = 24.0
 _SHARE_OF_TIME = 0.1
+_KEPT_PLANS = 12
 
 
 class Costly(Exception):
@@ -74,10 +75,8 @@ class Planner:
     def __init__(self, graph: FactorGraph) -> None:
         self._graph = graph
         self._none_late = np.zeros(len(graph.sizes), np.bool_)
-        self._general: dict[int, Plan] = {}
-        self._special: Cache[tuple[object, ...], Plan] = Cache(
-            max(2, min(64, 4_000_000 // len(graph.values)))
-        )
+        self._general: dict[tuple[int, bool], Plan | None] = {}
+        self._special: Cache[tuple[object, ...], Plan] = Cache(_KEPT_PLANS)
         self._shared: Search | None = None
         self._work_planned = 0.0
         self._lock = threading.Lock()
@@ -85,14 +84,30 @@ class Planner:
     def overhead(self, leaves: int) -> float:
         return _PLAN_OVERHEAD + _LEAF_OVERHEAD * leaves
 
-    def general(self, role: int) -> Plan | None:
-        """The plan for any evidence in which every variable has `role`, if the graph is small."""
-        plan = self._general.get(role)
-        if plan is None and self._small_tree is not None:
-            leaves, tree = self._small_tree
-            roles = np.full(len(self._graph.sizes), WEIGHTED | role, np.uint8)
-            plan = self._general[role] = self._compile(leaves, tree, Task(roles, walked=role == MAXIMISED))
-        return plan
+    def general(self, role: int, budget: Budget, prunable: bool) -> Plan | None:
+        """The plan for any evidence in which every variable has `role`, unless a special one is cheaper.
+
+        That of a `prunable` question would have few leaves, and be quick to make and to run.
+        """
+        if (role, prunable) not in self._general:
+            leaves = (
+                len(self._graph) // 8 if prunable and self._graph.children.max() >= 0 else len(self._graph)
+            )
+            affordable = self.overhead(leaves) * (1 if prunable else 2) / (3 if role == WANTED else 1)
+            plan = self._general.get((role, not prunable))
+            if len(self._graph.values) > affordable or self._first_tree.cost > 2 * affordable:
+                plan = None
+            elif plan is None:
+                tree = Search(self._all_leaves.core, self._none_late, self._first_tree).improve(
+                    _SHARED_EFFORT, affordable
+                )
+                task = Task(
+                    np.full(len(self._graph.sizes), WEIGHTED | role, np.uint8), walked=role == MAXIMISED
+                )
+                plan = self._compile(self._all_leaves, tree, task) if tree.cost <= affordable else None
+            self._general[role, prunable] = plan
+        plan = self._general[role, prunable]
+        return plan if plan and budget.holds(plan.memory) else None
 
     def special(
         self,
@@ -136,15 +151,11 @@ class Planner:
         return self.select(Task(np.full(len(self._graph.sizes), WEIGHTED, np.uint8), needs_total=True))
 
     @cached_property
-    def _small_tree(self) -> tuple[Leaves, Tree] | None:
-        affordable = self.overhead(len(self._graph)) / 3
-        if len(self._graph.values) > affordable:
-            return None
-        leaves = self._all_leaves
-        tree = first_tree(leaves.core, self._none_late, math.log2(affordable))
-        if tree.cost > affordable:
-            return None
-        return leaves, Search(leaves.core, self._none_late, tree).improve(3 * _SHARED_EFFORT, math.inf)
+    def _first_tree(self) -> Tree:
+        """The whole graph's, if it is narrow enough for a general plan."""
+        return first_tree(
+            self._all_leaves.core, self._none_late, math.log2(4 * self.overhead(len(self._graph)))
+        )
 
     def _make(self, task: Task, budget: Budget, runs: float, effort: float | None, most_cost: float) -> Plan:
         leaves = self.select(task)
@@ -171,7 +182,9 @@ class Planner:
             else search.improve(math.inf, effort)
         )
         if shareable:
-            self._work_planned += min(tree.cost * passes * runs, most)
+            self._work_planned += min(
+                tree.cost * passes * runs + _LEAF_OVERHEAD * len(leaves.factors) / 2, most
+            )
         return self._fit(task, leaves, tree, late, passes, budget)
 
     def _shared_tree(self, leaves: Leaves, most: float) -> Tree | None:
@@ -182,14 +195,14 @@ class Planner:
             if self._shared is None:
                 core = self._all_leaves.core
                 self._shared = Search(core, self._none_late, first_tree(core, self._none_late))
-            tree = self._shared.improve(3 * _SHARED_EFFORT, min(most, _SHARED_EFFORT * self._work_planned))
+            tree = self._shared.improve(_SHARED_EFFORT, min(most, self._work_planned / 2))
         if tree.cost == math.inf:
             return None
         return restrict.sized(10 * len(tree.pairs))(tree.pairs, leaves.core, leaves.factors)
 
     def _fit(self, task: Task, leaves: Leaves, tree: Tree, late: Flags, passes: int, budget: Budget) -> Plan:
         """Fix one variable after another, to be summed over outside the program, until the tables fit."""
-        if budget.holds(8 * tree.cost / 64):
+        if tree.cost <= MOST_TABLE_CELLS and budget.holds(8 * tree.cost / 64):
             plan = self._compile(leaves, tree, task)
             if budget.holds(plan.memory):
                 return plan
@@ -207,7 +220,7 @@ class Planner:
                 if unsliced_work > most_work:
                     raise _too_slow(unsliced_work, budget, needed)
                 raise _too_wide(needed, budget, "and cutting it into slices that fit would take too long")
-            if 8 * largest <= 2 * room:
+            if largest <= min(room / 4, MOST_TABLE_CELLS):
                 plan = self._compile(leaves, tree, task)._replace(sliced=tuple(sliced))
                 needed = needed if sliced else plan.memory
                 if plan.memory <= (room if sliced else 2 * room):
@@ -239,7 +252,15 @@ class Planner:
     def _compile(self, leaves: Leaves, tree: Tree, task: Task, rows: int = 1) -> Plan:
         graph = self._graph
         program = lay_out.sized(800 * len(leaves.factors))(
-            graph.scopes, graph.value_starts, leaves.factors, leaves.scopes, leaves.homes, tree.pairs, task.roles, task.walked, rows
+            graph.scopes,
+            graph.value_starts,
+            leaves.factors,
+            leaves.scopes,
+            leaves.homes,
+            tree.pairs,
+            task.roles,
+            task.walked,
+            rows,
         )
         return Plan(program, leaves, tree, task, (), rows)
 

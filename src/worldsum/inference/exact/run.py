@@ -16,7 +16,7 @@ from worldsum.inference.exact.steps import (
     AT, BLOCKS, CELLS, HEADER, IN_OUT, IN_X, IN_Y, KEPT, KIND, LOAD, MAX, OFFSETS, OUT, OUTER, PATTERN, REPORT,
     REPORT_STATE, ROUNDS, ROWS, RUN, SUM, SUMMED, UNIT, X, Y,
 )  # fmt: skip
-from worldsum.runtime.arrays import Floats, Ints, States
+from worldsum.runtime.arrays import Floats, Ints, SmallInts, States
 from worldsum.runtime.kernel import inner, kernel, unsigned
 
 _LOW, _HIGH, _SCALE = range(3)
@@ -36,7 +36,7 @@ PREPARE = (-1, -1)
 def run(
     steps: Ints,
     tables: Ints,
-    offsets: Ints,
+    offsets: SmallInts,
     values: Floats,
     ranges: Floats,
     logs: bool,
@@ -100,7 +100,7 @@ def _contract(
     steps: Ints,
     index: int,
     tables: Ints,
-    offsets: Ints,
+    offsets: SmallInts,
     arena: Floats,
     first: int,
     last: int,
@@ -146,7 +146,7 @@ def _contract(
 
 
 @inner
-def _outer_offsets(offsets: Ints, first: int, axes: int, position: int) -> tuple[int, int]:
+def _outer_offsets(offsets: SmallInts, first: int, axes: int, position: int) -> tuple[int, int]:
     x_offset = y_offset = 0
     for axis in range(axes):
         size = offsets[unsigned(first + 3 * axis)]
@@ -235,7 +235,7 @@ def _load(
     steps: Ints,
     index: int,
     tables: Ints,
-    offsets: Ints,
+    offsets: SmallInts,
     values: Floats,
     states: States,
     row: int,

@@ -46,11 +46,15 @@ def schedule(factors: Ints, leaves: Scopes, homes: Ints, pairs: Ints, roles: Byt
     count = len(factors) + units
     scopes = Scopes(leaves.sizes, room_for(count + 1), room_for(len(leaves.variables) + units))
     origins, full = room_for(count), room_for(2 * count - 2)
-    joint = _add_units(factors, leaves, homes, pairs, roles, scopes, origins, full, room_for(2 * len(factors)))
+    joint = _add_units(
+        factors, leaves, homes, pairs, roles, scopes, origins, full, room_for(2 * len(factors))
+    )
     forest = plant(scopes, 2 * count + wanted)
     join_all(forest, full)
 
-    nodes = _Nodes(origins, len(factors), joint, room_for(2 * count - 1), room_for(2 * count), ints(2 * count, 0))
+    nodes = _Nodes(
+        origins, len(factors), joint, room_for(2 * count - 1), room_for(2 * count), ints(2 * count, 0)
+    )
     summed_at, places, sources = ints(variables, 0), ints(variables + 1, 0), ints(variables, -1)
     _sort_legs(forest, summed_at)
     _order_nodes(forest, nodes, ints(2 * count, 1), room_for(2 * count))
@@ -74,7 +78,15 @@ def _count_units_and_wanted(homes: Ints, roles: Bytes) -> tuple[int, int]:
 
 @inner
 def _add_units(
-    factors: Ints, leaves: Scopes, homes: Ints, pairs: Ints, roles: Bytes, scopes: Scopes, origins: Ints, full: Ints, renamed: Ints
+    factors: Ints,
+    leaves: Scopes,
+    homes: Ints,
+    pairs: Ints,
+    roles: Bytes,
+    scopes: Scopes,
+    origins: Ints,
+    full: Ints,
+    renamed: Ints,
 ) -> int:
     """Write the leaves and the steps with each unit joined to its home first. Returns the joint table's leaf."""
     count, units = len(factors), len(origins) - len(factors)
@@ -152,7 +164,9 @@ def _find_needs(forest: Forest, nodes: _Nodes, roles: Bytes, sources: Ints) -> N
     for node in range(root):
         for index in range(forest.starts[node], forest.starts[node + 1]):
             variable = forest.legs[index]
-            if roles[variable] & WANTED and (sources[variable] < 0 or forest.cells[node] < forest.cells[sources[variable]]):
+            if roles[variable] & WANTED and (
+                sources[variable] < 0 or forest.cells[node] < forest.cells[sources[variable]]
+            ):
                 sources[variable] = node
     for variable in range(len(sources)):
         if sources[variable] >= 0:
@@ -190,10 +204,15 @@ def _forward(forest: Forest, nodes: _Nodes, roles: Bytes, summed_at: Ints, opera
         node = nodes.order[place]
         if nodes.needs[node] & _VALUE and node >= forest.count[1]:
             first, second = _children(forest, node)
-            maximises = _removed(forest, summed_at, node, first) > 0 and roles[forest.legs[forest.starts[first]]] & MAXIMISED > 0
+            maximises = (
+                _removed(forest, summed_at, node, first) > 0
+                and roles[forest.legs[forest.starts[first]]] & MAXIMISED > 0
+            )
             end = _append(operations, end, MAX if maximises else SUM, node, first, second)
         elif nodes.needs[node] & _VALUE and node != ONE:
-            end = _append(operations, end, LOAD if node < nodes.first_unit else UNIT, node, nodes.origins[node], 0)
+            end = _append(
+                operations, end, LOAD if node < nodes.first_unit else UNIT, node, nodes.origins[node], 0
+            )
     return end
 
 
@@ -208,7 +227,16 @@ def _new_table(forest: Forest, start: int, end: int) -> int:
 
 
 @inner
-def _reverse(forest: Forest, nodes: _Nodes, roles: Bytes, sources: Ints, places: Ints, gradients: Ints, operations: Ints, end: int) -> int:
+def _reverse(
+    forest: Forest,
+    nodes: _Nodes,
+    roles: Bytes,
+    sources: Ints,
+    places: Ints,
+    gradients: Ints,
+    operations: Ints,
+    end: int,
+) -> int:
     sizes, starts = forest.sizes, forest.starts
     for variable in range(len(roles)):
         places[variable + 1] = places[variable] + (sizes[variable] if roles[variable] & WANTED else 0)

@@ -12,16 +12,15 @@ from worldsum.runtime.arrays import Flags
 from worldsum.runtime.progress import report
 
 # What each method costs, in operations of the kernel that runs a plan.
-_MIN_FILL_LEG = 400
-_PAIRING_LEG = 500
-_ANNEALING_MOVE = 100
-_FEWEST_SWEEPS = 24
-_MOST_SWEEPS = 4096
+_MIN_FILL_LEG = 300
+_PAIRING_LEG = 600
+_FIRST_ROUND, _FIRST_ROUND_STEP = 60_000, 700
+_LONGEST_ROUND = 4e8
+_WORTH_A_FRESH_START = 64  # first rounds
 
 
 def first_tree(leaves: Scopes, late: Flags, most_bits: float = MOST_BITS) -> Tree:
-    work = len(leaves.variables) * _MIN_FILL_LEG
-    return min_fill.sized(work / 20)(leaves, late, float(most_bits))
+    return min_fill.sized(len(leaves.variables) * _MIN_FILL_LEG)(leaves, late, float(most_bits))
 
 
 class Search:
@@ -32,34 +31,46 @@ class Search:
         self.spent = 0.0
         self._leaves, self._late = leaves, late
         self._rounds = 0
+        self._first_round = _FIRST_ROUND + _FIRST_ROUND_STEP * len(leaves.starts)
 
     def improve(self, runs: float, most: float) -> Tree:
         """Search until the effort is that of `runs` runs of the best tree, or `most` operations."""
-        steps = len(self.best.pairs) // 2
-        while steps > 2:
-            sweeps = min(_FEWEST_SWEEPS * 2**self._rounds, _MOST_SWEEPS)
-            price = sweeps * steps * _ANNEALING_MOVE
+        while len(self.best.pairs) > 4 and self.best.cost < 2.0**MOST_BITS:
             allowed = min(runs * self.best.cost, most)
-            if self.spent + price > allowed:
+            # Each round is as long as all before it, and is cut to what is left if that is not too little.
+            price = max(self._first_round, min(self.spent, _LONGEST_ROUND))
+            if allowed - self.spent < max(self._first_round, price / 2):
                 break
             report("Planning", self.spent, allowed)
-            self._rounds += 1
-            self._round(sweeps, price)
+            self._round(min(price, allowed - self.spent))
         return self.best
 
-    def _round(self, sweeps: int, price: float) -> None:
+    def _round(self, price: float) -> None:
         from worldsum.inference.exact.annealing import anneal
         from worldsum.inference.exact.pairing import greedy_pairing
 
-        leaves, late, seed = self._leaves, self._late, 1000 * self._rounds
+        self._rounds += 1
+        self.spent += price
+        leaves, late, seed, start = self._leaves, self._late, 1000 * self._rounds, self.best
         trial_price = len(leaves.variables) * _PAIRING_LEG
         # Greedy pairing knows nothing of the order that `late` variables impose.
-        for trial in range(0 if late.any() else int(price / 4 / trial_price)):
-            self._consider(greedy_pairing.sized(trial_price)(leaves, seed + trial, self.best.cost))
-            self.spent += trial_price
-        self._consider(anneal.sized(price)(leaves, late, self.best, sweeps, 3.0, 15.0, seed))
-        self.spent += price
+        trials = 0 if late.any() else min(int(price / 6 / trial_price), 32)
+        pair_up = greedy_pairing.sized(trial_price * trials)
+        paired = min(
+            (pair_up(leaves, seed + trial, 256 * start.cost) for trial in range(trials)),
+            key=_cost,
+            default=start,
+        )
+        # Annealing stays near its start, so every other long round starts afresh.
+        afresh = (
+            self._rounds % 2
+            and price >= _WORTH_A_FRESH_START * self._first_round
+            and paired.cost < 256 * start.cost
+        )
+        start = paired if afresh else min(start, paired, key=_cost)
+        price -= trials * trial_price
+        self.best = min(self.best, anneal.sized(price)(leaves, late, start, float(price), seed), key=_cost)
 
-    def _consider(self, tree: Tree) -> None:
-        if tree.cost < self.best.cost:
-            self.best = tree
+
+def _cost(tree: Tree) -> float:
+    return tree.cost

@@ -33,7 +33,14 @@ class Leaves(NamedTuple):
 
 @kernel
 def select_leaves(
-    sizes: Ints, starts: Ints, variables: Ints, children: Ints, has_zeros: Flags, roles: Bytes, needs_total: bool, anchored: bool
+    sizes: Ints,
+    starts: Ints,
+    variables: Ints,
+    children: Ints,
+    has_zeros: Flags,
+    roles: Bytes,
+    needs_total: bool,
+    anchored: bool,
 ) -> Leaves:
     """Without `needs_total`, parts that cannot move the answer or make it impossible are dropped.
 
@@ -61,7 +68,9 @@ def _first(scopes: Scopes, count: int) -> Scopes:
 
 
 @inner
-def _drop_barren(graph: Scopes, children: Ints, roles: Bytes, kept: Ints, barren: Ints, holders: Ints, table_of: Ints) -> int:
+def _drop_barren(
+    graph: Scopes, children: Ints, roles: Bytes, kept: Ints, barren: Ints, holders: Ints, table_of: Ints
+) -> int:
     """A conditional table sums to 1 if nothing else mentions its child."""
     for index in range(len(graph.variables)):
         holders[graph.variables[index]] += 1
@@ -89,7 +98,9 @@ def _drop_separated(graph: Scopes, has_zeros: Flags, roles: Bytes, kept: Ints, g
     """Keep the components that are asked about, and those whose zeros might rule the evidence out."""
     count = len(kept)
     for member in range(len(group)):  # factors, then variables; group 0 is kept
-        needed = has_zeros[member] if member < count else roles[member - count] & (WANTED | JOINT | WEIGHTED) > 0
+        needed = (
+            has_zeros[member] if member < count else roles[member - count] & (WANTED | JOINT | WEIGHTED) > 0
+        )
         group[member] = 0 if needed else member
     for factor in range(count):
         for index in range(graph.starts[factor], graph.starts[factor + kept[factor]]):
@@ -110,7 +121,9 @@ def _leader(group: Ints, member: int) -> int:
 
 
 @inner
-def _list_leaves(graph: Scopes, roles: Bytes, kept: Ints, anchored: bool, factors: Ints, scopes: Scopes) -> tuple[int, int]:
+def _list_leaves(
+    graph: Scopes, roles: Bytes, kept: Ints, anchored: bool, factors: Ints, scopes: Scopes
+) -> tuple[int, int]:
     """Returns the number of leaves, and the number without the joint table's."""
     _, starts, legs = scopes
     leaves = end = 0
@@ -137,7 +150,14 @@ def _list_leaves(graph: Scopes, roles: Bytes, kept: Ints, anchored: bool, factor
 
 @inner
 def _place_units(
-    scopes: Scopes, leaves: int, real_leaves: int, roles: Bytes, core: Scopes, homes: Ints, holders: Ints, home_cells: Floats
+    scopes: Scopes,
+    leaves: int,
+    real_leaves: int,
+    roles: Bytes,
+    core: Scopes,
+    homes: Ints,
+    holders: Ints,
+    home_cells: Floats,
 ) -> None:
     """A unit's home is the smallest leaf that has its variable."""
     sizes, starts, legs = scopes

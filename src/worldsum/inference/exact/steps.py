@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from worldsum.factors.graph import Scopes
-from worldsum.runtime.arrays import Floats, Ints
+from worldsum.runtime.arrays import Floats, Ints, SmallInts
 
 # Kinds of step.
 LOAD = 0  # OUT = factor X, at the states of its Y fixed variables
@@ -29,6 +29,7 @@ IN_OUT, IN_X, IN_Y = 1, 2, 4
 # Columns of `tables`: the place in the arena, the size, and the length of the innermost axis of rows.
 AT, CELLS, ROWS = range(3)
 HEADER = 3  # each table has this many cells about it, at the start of the arena
+MOST_TABLE_CELLS = 2**31 - 1  # offsets have 32 bits
 ONE = 0  # the table, and leaf, that holds the number 1
 
 
@@ -37,11 +38,15 @@ class Program(NamedTuple):
 
     steps: Ints
     tables: Ints
-    offsets: Ints
+    offsets: SmallInts
     work: Floats  # operations done by the end of each step
     arena_cells: int
     multiplications: float
-    places: Ints  # where each wanted variable's marginal starts among the result cells, and where the last ends
+    places: (
+        Ints  # where each wanted variable's marginal starts among the result cells, and where the last ends
+    )
     summed_at: Ints  # for each variable, a number that grows with the step that sums it out
     scopes: Scopes  # of the tables, if they are to be walked
-    choices: Ints  # from the root down, three numbers a step: its two tables, and how many variables it removes
+    choices: (
+        Ints  # from the root down, three numbers a step: its two tables, and how many variables it removes
+    )

@@ -29,8 +29,8 @@ def best_worlds(
 
     With `over`, the other variables are summed out, and their states mean nothing.
     """
-    plan = engine.planner.general(MAXIMISED) if over is None else None
-    if plan is None or not budget.holds(plan.memory):
+    plan = engine.planner.general(MAXIMISED, budget, prunable=False) if over is None else None
+    if plan is None:
         plan, findings = engine.plan(engine.best_task(over), findings, budget)
     best: list[tuple[float, States]] = []
     for one_slice in slices_of(plan, findings, 1) if plan.sliced else [findings]:
