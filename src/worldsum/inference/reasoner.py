@@ -14,7 +14,7 @@ from worldsum.factors.graph import FactorGraph, GraphBuilder
 from worldsum.inference.evidence import Evidence, Weights, evidence_from
 from worldsum.inference.exact.engine import Engine
 from worldsum.inference.exact.execution import Findings, Results
-from worldsum.inference.exact.planner import OPERATION_SECONDS
+from worldsum.inference.exact.plans import OPERATION_SECONDS
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PROBABILITIES, TINY
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test, factors_of
 from worldsum.runtime.arrays import Floats, Ints, States
@@ -210,24 +210,25 @@ class Reasoner:
     ) -> tuple[float, int, float, int]:
         """The multiplications, bytes, seconds and slices of a question's plan."""
         engine, findings, _ = self.problem(evidence)
-        tasks = {
-            "marginals": engine.marginals_task(wanted or []),
-            "log_z": engine.total_task(),
-            "most_likely": engine.best_task(wanted),
-        }
-        if question not in tasks:
-            raise unknown("question", question, tasks)
         effort = (
             None
             if search_seconds is None
             else make_budget(seconds=search_seconds).seconds / OPERATION_SECONDS
         )
-        plan, _ = engine.plan(tasks[question], findings, budget, effort)
+        if question == "marginals":
+            plans = [plan for plan, _ in engine.marginal_plans(findings, wanted or [], budget, effort)]
+        elif question in ("log_z", "most_likely"):
+            task = engine.total_task() if question == "log_z" else engine.best_task(wanted)
+            plans = [engine.plan(task, findings, budget, effort)[0]]
+        else:
+            raise unknown("question", question, ["marginals", "log_z", "most_likely"])
+        multiplications = sum(plan.program.multiplications * plan.slices for plan in plans)
+        seconds = sum(plan.work for plan in plans) * OPERATION_SECONDS
         return (
-            plan.program.multiplications * plan.slices,
-            plan.memory,
-            plan.work * OPERATION_SECONDS,
-            plan.slices,
+            multiplications,
+            max(plan.memory for plan in plans),
+            seconds,
+            max(plan.slices for plan in plans),
         )
 
 

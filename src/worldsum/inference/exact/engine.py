@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
+from typing import TypeAlias
+
 import numpy as np
 
 from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph
-from worldsum.inference.exact.execution import Findings, Results, execute
-from worldsum.inference.exact.planner import Costly, Plan, Planner, Task
+from worldsum.inference.exact.execution import Findings, Results, execute, gathered
+from worldsum.inference.exact.planner import Costly, Planner
+from worldsum.inference.exact.plans import OPERATION_SECONDS, Plan, Task
 from worldsum.inference.exact.simplify import FIXED, JOINT, MAXIMISED, WANTED, WEIGHTED
-from worldsum.runtime.arrays import Bytes, Ints
+from worldsum.runtime.arrays import Bytes, Ints, starts_of
 from worldsum.runtime.budget import Budget, format_bytes
+from worldsum.runtime.progress import report, reporting_to
 
 _WORTH_PROPAGATING = 50  # operations of a plan for each entry of the model
+_WORTH_SPLITTING = 20  # times the cost of making a plan
+
+Part: TypeAlias = tuple[Plan, Findings]
 
 
 class Engine:
@@ -26,14 +35,73 @@ class Engine:
         self, findings: Findings, wanted: list[int] | range, budget: Budget
     ) -> tuple[Results, Ints]:
         """The results, and where each variable's marginal starts in them."""
-        plan = self.planner.general(WANTED, budget, prunable=8 * len(wanted) <= len(findings.states))
-        if plan is None:
-            plan, findings = self.plan(self.marginals_task(wanted), findings, budget)
-        return execute(self.graph, plan, findings, budget), plan.program.places
+        plan = self.planner.general(WANTED, budget, wanted[0] if len(wanted) == 1 else None)
+        if plan is not None:
+            return execute(self.graph, plan, findings, budget), plan.program.places
+        return self.run_parts(self.marginal_plans(findings, wanted, budget), budget)
+
+    def marginal_plans(
+        self, findings: Findings, wanted: list[int] | range, budget: Budget, effort: float | None = None
+    ) -> list[Part]:
+        """One plan for all, unless plans for each childless node and its ancestors are cheaper together.
+
+        Unobserved children tie their parents together in one plan, though not in any one marginal.
+        """
+        task = self.marginals_task(wanted)
+        try:
+            most_cost = (
+                _WORTH_SPLITTING * self.planner.overhead(len(self.graph)) if len(wanted) > 1 else math.inf
+            )
+            return [self.plan(task, findings, budget, effort, most_cost)]
+        except Costly as whole:
+            most_work = min(whole.cost, budget.seconds / OPERATION_SECONDS)
+        parts: list[Part] = []
+        left = task.roles > 0
+        childless_first = self.graph.children[
+            self.planner.select(with_evidence(self.total_task(), findings)).barren
+        ]
+        with suppress(Costly, TooLarge):
+            for child in childless_first[left[childless_first]].tolist():
+                if left[child]:
+                    family = self.graph.children[
+                        self.planner.select(with_evidence(self.marginals_task([child]), findings)).factors
+                    ]
+                    covered = np.union1d(family[(family >= 0) & left[family]], [child]).tolist()
+                    left[covered] = False
+                    parts.append(
+                        self.plan(self.marginals_task(covered), findings, budget, most_cost=most_work / 2)
+                    )
+                    most_work -= parts[-1][0].work + self.planner.overhead(len(parts[-1][0].leaves.factors))
+            if parts:
+                return [
+                    *parts,
+                    self.plan(
+                        self.marginals_task(np.flatnonzero(left).tolist()),
+                        findings,
+                        budget,
+                        most_cost=most_work / 2,
+                    ),
+                ]
+        return [self.plan(task, findings, budget, effort)]
+
+    def run_parts(self, parts: list[Part], budget: Budget) -> tuple[Results, Ints]:
+        """The results of plans for different variables as those of one, and where each marginal starts."""
+        if len(parts) == 1:
+            return execute(self.graph, *parts[0], budget), parts[0][0].program.places
+        variables, results = [], []
+        for done, (plan, findings) in enumerate(parts):
+            report("Summing", done, len(parts))
+            variables.append(np.repeat(np.arange(len(self.graph.sizes)), np.diff(plan.program.places)))
+            with reporting_to(None):
+                results.append(execute(self.graph, plan, findings, budget))
+        owners = np.concatenate(variables)
+        return gathered(results, np.argsort(owners, kind="stable")), starts_of(
+            np.bincount(owners, minlength=len(self.graph.sizes))
+        )
 
     def total(self, findings: Findings, budget: Budget) -> Results:
         """The weight of all worlds, leaving out the graph's constant."""
-        plan = self.planner.general(0, budget, prunable=True)
+        plan = self.planner.general(0, budget)
         if plan is None:
             plan, findings = self.plan(self.total_task(), findings, budget)
         return execute(self.graph, plan, findings, budget)
@@ -46,12 +114,12 @@ class Engine:
                 f"this joint table needs about {format_bytes(budget.needed_for(needed))} of memory, "
                 f"and {format_bytes(budget.total_bytes())} is allowed; ask for fewer variables"
             )
-        plan, findings = self.plan(Task(self.roles(JOINT, variables)), findings, budget)
+        plan, findings = self.plan(Task(self.roles(JOINT, variables), joint=True), findings, budget)
         axes = sorted(variables, key=plan.program.summed_at.item)
         return execute(self.graph, plan, findings, budget), axes
 
     def marginals_task(self, wanted: list[int] | range) -> Task:
-        return Task(self.roles(WANTED, wanted))
+        return Task(self.roles(WANTED, wanted), passes=3 if len(wanted) > 1 else 1)
 
     def total_task(self) -> Task:
         return Task(self.roles(), needs_total=True)
@@ -62,21 +130,32 @@ class Engine:
 
     def roles(self, role: int = 0, variables: list[int] | range = range(0)) -> Bytes:
         roles = np.zeros(len(self.graph.sizes), np.uint8)
-        roles[slice(variables.stop) if isinstance(variables, range) else variables] = role
+        if isinstance(variables, range):
+            roles[: variables.stop] = role
+        else:
+            for variable in variables:
+                roles[variable] = role
         return roles
 
     def plan(
-        self, task: Task, findings: Findings, budget: Budget, effort: float | None = None
-    ) -> tuple[Plan, Findings]:
+        self,
+        task: Task,
+        findings: Findings,
+        budget: Budget,
+        effort: float | None = None,
+        most_cost: float = math.inf,
+    ) -> Part:
         """A special plan for one row, and the findings to run it on, which may include implied states."""
         observed = with_evidence(task, findings)
         try:
             return self.planner.special(
-                observed, budget, effort=effort, most_cost=self._worth_propagating
+                observed, budget, 1, effort, min(self._worth_propagating, most_cost)
             ), findings
         except Costly:
-            findings = self._propagated(observed, findings)
-            return self.planner.special(with_evidence(task, findings), budget, effort=effort), findings
+            if self._worth_propagating == math.inf:
+                raise
+        findings = self._propagated(observed, findings)
+        return self.planner.special(with_evidence(task, findings), budget, 1, effort, most_cost), findings
 
     def _propagated(self, task: Task, findings: Findings) -> Findings:
         from worldsum.inference.exact.propagation import propagate
@@ -95,13 +174,13 @@ def with_evidence(task: Task, findings: Findings) -> Task:
     """A variable observed in every row is fixed, unless it is an axis of the answer; in some, weighted."""
     observed = findings.states >= 0
     if observed.shape[1] == 1:
-        roles = task.roles | observed[:, 0].view(np.uint8)
+        roles = task.roles | observed.ravel()
     else:
         roles = task.roles | np.where(observed.all(axis=1), FIXED, WEIGHTED * observed.any(axis=1)).astype(
             np.uint8
         )
     if len(findings.weight_starts):
         roles[findings.weight_starts >= 0] |= WEIGHTED
-    pinned = roles & (JOINT | FIXED) == JOINT | FIXED
-    roles[pinned] = JOINT | WEIGHTED
-    return task._replace(roles=roles)
+    if task.joint:
+        roles[roles & (JOINT | FIXED) == JOINT | FIXED] = JOINT | WEIGHTED
+    return Task(roles, *task[1:])

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from worldsum.factors.graph import FactorGraph
-from worldsum.inference.exact.steps import BLOCKS, KIND, MAX, SUM
-from worldsum.inference.exact.planner import Plan
+from worldsum.inference.exact.plans import Plan
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PREPARE, PROBABILITIES, TINY, WHOLE, run
+from worldsum.inference.exact.steps import BLOCKS, KIND, MAX, SUM
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report
@@ -81,7 +81,7 @@ def execute(graph: FactorGraph, plan: Plan, findings: Findings, budget: Budget) 
 
 def slices_of(plan: Plan, findings: Findings, at_once: int = _SLICES_AT_ONCE) -> Iterator[Findings]:
     """One row of findings as many: a row for each slice."""
-    sizes = plan.program.scopes.sizes[list(plan.sliced)]
+    sizes = plan.leaves.scopes.sizes[list(plan.sliced)]
     for first in range(0, plan.slices, at_once):
         numbers = np.arange(first, min(first + at_once, plan.slices))
         slices = findings.columns(np.zeros_like(numbers))
@@ -101,6 +101,13 @@ def _merge(parts: Results) -> Results:
     logs = np.logaddexp.reduce(parts.logs() + (log_totals - peak - math.log(total)), axis=1)
     probabilities = np.minimum((parts.probabilities * shares).sum(axis=1) / total, 1.0)
     return Results(np.concatenate([[total, peak], probabilities, logs])[:, None])
+
+
+def gathered(parts: list[Results], order: Ints) -> Results:
+    """The probabilities of several results for the same evidence, end to end and then put in `order`."""
+    probabilities = np.concatenate([part.probabilities for part in parts])[order]
+    logs = np.concatenate([part.logs() for part in parts])[order]
+    return Results(np.concatenate([parts[0].cells[:PROBABILITIES], probabilities, logs]))
 
 
 def _arena(cells: int) -> Floats:

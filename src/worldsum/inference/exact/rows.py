@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from worldsum.errors import TooLarge
-from worldsum.inference.exact.engine import Engine, with_evidence
+from worldsum.inference.exact.engine import Engine, Part, with_evidence
 from worldsum.inference.exact.execution import Findings, Results, execute
-from worldsum.inference.exact.planner import Plan
+from worldsum.inference.exact.plans import Plan, make_plan
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report, reporting_to
 from worldsum.runtime.tasks import run_tasks
@@ -26,13 +26,14 @@ def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: B
     task = engine.marginals_task(wanted) if wanted else engine.total_task()
     count = findings.states.shape[1]
 
-    def plan_alone(row: int) -> tuple[Plan, Findings]:
-        return engine.plan(task, findings.columns(np.array([row])), budget)
+    def plans_alone(row: int, budget: Budget) -> list[Part]:
+        alone = findings.columns(np.array([row]))
+        return engine.marginal_plans(alone, wanted, budget) if wanted else [engine.plan(task, alone, budget)]
 
     def answer_alone(row: int, budget: Budget) -> Results:
         report("Scoring rows", row, count)
         with reporting_to(None):
-            return execute(engine.graph, *plan_alone(row), budget)
+            return engine.run_parts(plans_alone(row, budget), budget)[0]
 
     try:
         shared = engine.planner.special(with_evidence(task, findings), budget, runs=count)
@@ -41,12 +42,14 @@ def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: B
     overhead = engine.planner.overhead(len(shared.leaves.factors) if shared else len(engine.graph))
     if shared and not shared.sliced and shared.work < 4 * overhead:
         return execute(engine.graph, _batched(engine, shared, count, budget), findings, budget)
-    probes = [plan_alone(row)[0] for row in range(0, count, max(1, count // 3))]
-    work = max(plan.work for plan in probes)
+    probes = [[plan for plan, _ in plans_alone(row, budget)] for row in range(0, count, max(1, count // 3))]
+    work = max(sum(plan.work for plan in plans) for plans in probes)
     if shared and not shared.sliced and shared.work < 4 * (overhead + work):
         return execute(engine.graph, _batched(engine, shared, count, budget), findings, budget)
     threads = budget.workers()
-    if work < _LONGEST_TASK and budget.holds(4 * threads * max(plan.memory for plan in probes)):
+    if work < _LONGEST_TASK and budget.holds(
+        4 * threads * max(plan.memory for plans in probes for plan in plans)
+    ):
         rows = run_tasks(lambda row: answer_alone(row, budget._replace(threads=1)), range(count), threads)
     else:
         rows = [answer_alone(row, budget) for row in range(count)]
@@ -61,4 +64,4 @@ def _batched(engine: Engine, plan: Plan, count: int, budget: Budget) -> Plan:
         lanes //= 2
     if count < lanes or lanes * cells > _WIDEST_BATCH_CELLS or not budget.holds(16 * lanes * cells):
         return plan
-    return engine.planner.batched(plan, lanes)
+    return make_plan(engine.graph, plan.leaves, plan.tree, plan.task, lanes)

@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from worldsum.factors.graph import Scopes
-from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.inference.exact.run import times
+from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.kernel import inner, kernel, unsigned
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from worldsum.inference.exact.engine import Engine
 from worldsum.inference.exact.execution import Findings, Results, Run, slices_of
-from worldsum.inference.exact.steps import AT, CELLS
-from worldsum.inference.exact.planner import Plan
+from worldsum.inference.exact.plans import Plan
 from worldsum.inference.exact.simplify import MAXIMISED
+from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.inference.exact.walk import choose_ranked, draw, draw_children, locate
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.budget import Budget
@@ -29,7 +29,7 @@ def best_worlds(
 
     With `over`, the other variables are summed out, and their states mean nothing.
     """
-    plan = engine.planner.general(MAXIMISED, budget, prunable=False) if over is None else None
+    plan = engine.planner.general(MAXIMISED, budget) if over is None else None
     if plan is None:
         plan, findings = engine.plan(engine.best_task(over), findings, budget)
     best: list[tuple[float, States]] = []

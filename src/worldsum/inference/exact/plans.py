@@ -1,0 +1,57 @@
+"""What is asked of the engine, and the plan that answers it."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from worldsum.factors.graph import FactorGraph
+from worldsum.inference.exact.layout import lay_out
+from worldsum.inference.exact.simplify import Leaves
+from worldsum.inference.exact.steps import Program
+from worldsum.inference.exact.tree import Tree
+from worldsum.runtime.arrays import Bytes
+
+OPERATION_SECONDS = 0.5e-9
+
+
+class Task(NamedTuple):
+    """A question, with the role of each variable."""
+
+    roles: Bytes
+    needs_total: bool = False
+    walked: bool = False  # worlds are chosen from the tables afterwards
+    anchored: bool = False  # some variables are maximised and others summed
+    joint: bool = False
+    passes: int = 1  # roughly, a run's cost over its tree's
+
+
+class Plan(NamedTuple):
+    """A program, to be run once for each combination of states of the `sliced` variables."""
+
+    program: Program
+    leaves: Leaves
+    tree: Tree
+    task: Task
+    batch: int = 1  # rows that one run answers
+    sliced: tuple[int, ...] = ()
+
+    @property
+    def slices(self) -> int:
+        return math.prod(self.leaves.scopes.sizes[list(self.sliced)].tolist()) if self.sliced else 1
+
+    @property
+    def work(self) -> float:
+        return self.program.work.item(-1) * self.slices
+
+    @property
+    def memory(self) -> int:
+        return 8 * self.program.arena_cells
+
+
+def make_plan(graph: FactorGraph, leaves: Leaves, tree: Tree, task: Task, rows: int = 1) -> Plan:
+    factors, scopes, _, homes, _ = leaves
+    program = lay_out.sized(800 * len(factors))(
+        graph.scopes, graph.value_starts, factors, scopes, homes, tree.pairs, task.roles, task.walked, rows
+    )
+    return Plan(program, leaves, tree, task, rows)

@@ -1,0 +1,75 @@
+"""Cuts a plan to the memory budget, by fixing variables and running it for each of their states."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from worldsum.errors import TooLarge
+from worldsum.factors.graph import FactorGraph, Scopes
+from worldsum.inference.exact.plans import OPERATION_SECONDS, Plan, Task, make_plan
+from worldsum.inference.exact.search import Search
+from worldsum.inference.exact.simplify import FIXED, JOINT, Leaves
+from worldsum.inference.exact.steps import MOST_TABLE_CELLS
+from worldsum.inference.exact.tree import Tree, memory_by_variable, restrict
+from worldsum.runtime.arrays import Flags, starts_of
+from worldsum.runtime.budget import Budget, format_bytes, format_seconds
+
+
+def sliced_plan(
+    graph: FactorGraph, leaves: Leaves, tree: Tree, task: Task, late: Flags, budget: Budget
+) -> Plan:
+    """A plan whose tables fit. Nothing large is allocated on the way."""
+    most_work = budget.seconds / OPERATION_SECONDS
+    # A maximum over slices of a sum would not be the maximum of the sum.
+    sliceable = late if task.anchored else task.roles & JOINT == 0
+    room = budget.table_bytes()
+    sliced: list[int] = []
+    slices, needed = 1, 0.0
+    while True:
+        saved, largest = memory_by_variable.sized(50 * len(tree.pairs))(leaves.core, tree.pairs)
+        needed = needed or 16 * largest
+        if not sliced and tree.cost > most_work:
+            raise too_slow(tree.cost * task.passes, needed, budget)
+        slices_work = slices * tree.cost
+        if largest <= min(room / 8, MOST_TABLE_CELLS):
+            plan = make_plan(graph, leaves, tree, task)._replace(sliced=tuple(sliced))
+            needed = needed if sliced else plan.memory
+            slices_work = plan.work
+            if plan.memory <= room and (slices_work <= most_work or not sliced):
+                return plan
+        if slices_work > most_work:
+            time = format_seconds(slices_work * OPERATION_SECONDS)
+            raise _too_wide(
+                needed, budget, f"and slices that fit would take {time} or more; raise `memory` or `seconds`"
+            )
+        variable = int(np.argmax(saved * sliceable))
+        if not saved[variable] * sliceable[variable]:
+            raise _too_wide(needed, budget, "and no slicing makes it fit; raise `memory`")
+        sliced.append(variable)
+        slices *= int(graph.sizes[variable])
+        task = task._replace(roles=task.roles.copy())
+        task.roles[variable] |= FIXED
+        fixed = task.roles & FIXED > 0
+        leaves = leaves._replace(scopes=_without(leaves.scopes, fixed), core=_without(leaves.core, fixed))
+        tree = restrict.sized(50 * len(tree.pairs))(tree.pairs, leaves.core, np.arange(len(leaves.factors)))
+        tree = Search(leaves.core, late, tree).improve(slices * task.passes / 32, most_work / 200)
+
+
+def _without(scopes: Scopes, fixed: Flags) -> Scopes:
+    kept = ~fixed[scopes.variables]
+    return Scopes(scopes.sizes, starts_of(kept)[scopes.starts], scopes.variables[kept])
+
+
+def _too_wide(needed: float, budget: Budget, reason: str) -> TooLarge:
+    return TooLarge(
+        f"an exact answer needs about {format_bytes(budget.needed_for(needed))} of memory, "
+        f"{format_bytes(budget.total_bytes())} is allowed, {reason}"
+    )
+
+
+def too_slow(work: float, memory: float, budget: Budget) -> TooLarge:
+    also = f" and {format_bytes(budget.needed_for(memory))} of memory" if memory else ""
+    return TooLarge(
+        f"an exact answer needs about {format_seconds(work * OPERATION_SECONDS)}{also}; the budget is "
+        f"{format_seconds(budget.seconds)} (`seconds`) and {format_bytes(budget.total_bytes())} (`memory`)"
+    )
