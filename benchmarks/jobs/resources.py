@@ -65,7 +65,5 @@ def cells(run: Run) -> Section:
             section.rows.append([network.name, result])
         else:
             count, seconds = result
-            section.rows.append(
-                [network.name, figure(count), duration(seconds), figure(1e9 * seconds / count)]
-            )
+            section.rows.append([network.name, figure(count), duration(seconds), figure(1e9 * seconds / count)])
     return section

@@ -20,9 +20,7 @@ def marginals(path: Path, work: Workload) -> tuple[Timing, Timing]:
     net = ws.load(path)
     alone = time_calls(lambda case: net.marginals(given=case.evidence), work, read=lambda m: m.to_dict())
     net = ws.load(path)
-    return alone, time_calls(
-        lambda case: net.marginals(given=case.evidence).to_dict(), work.first(alone.calls)
-    )
+    return alone, time_calls(lambda case: net.marginals(given=case.evidence).to_dict(), work.first(alone.calls))
 
 
 def query(path: Path, work: Workload) -> Timing:

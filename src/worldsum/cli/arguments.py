@@ -25,9 +25,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
         subparser.set_defaults(command=command)
         return subparser
 
-    add(commands.query).add_argument(
-        "formula", metavar="FORMULA", help='such as "Rain and not Wet" or "P(Rain | Wet)"'
-    )
+    add(commands.query).add_argument("formula", metavar="FORMULA", help='such as "Rain and not Wet" or "P(Rain | Wet)"')
     add(commands.marginals).add_argument(
         "targets", nargs="*", metavar="TARGET", help="a variable, an atom or a predicate; all by default"
     )
@@ -39,20 +37,12 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     independent = add(commands.independent)
     independent.add_argument("a", metavar="A")
     independent.add_argument("b", metavar="B")
-    independent.add_argument(
-        "--observed", action="append", metavar="C,D", help="variables whose states are known"
-    )
+    independent.add_argument("--observed", action="append", metavar="C,D", help="variables whose states are known")
     add(commands.sample).add_argument("-n", type=int, default=10, help="how many worlds (default: 10)")
     predict = add(commands.predict)
+    predict.add_argument("data", metavar="DATA", help="a CSV or Parquet file with a column for each observed variable")
     predict.add_argument(
-        "data", metavar="DATA", help="a CSV or Parquet file with a column for each observed variable"
-    )
-    predict.add_argument(
-        "--target",
-        action="append",
-        required=True,
-        metavar="T",
-        help="a variable or a formula; repeat for more",
+        "--target", action="append", required=True, metavar="T", help="a variable or a formula; repeat for more"
     )
     predict.add_argument("--keep", action="append", metavar="A,B", help="columns to copy into the result")
     predict.add_argument(
@@ -79,21 +69,15 @@ def _output_options() -> ArgumentParser:
 
 def _model_options() -> ArgumentParser:
     parser = ArgumentParser(add_help=False)
-    parser.add_argument(
-        "model", metavar="MODEL", help="a .bif, .uai, .mln or .kb file, or the name of an example"
-    )
+    parser.add_argument("model", metavar="MODEL", help="a .bif, .uai, .mln or .kb file, or the name of an example")
     evidence = parser.add_argument_group("evidence (each may be repeated)")
     evidence.add_argument("--given", action="append", metavar="FORMULA", help="what is known")
     evidence.add_argument("--evidence", action="append", metavar="FILE", help="a .evid or .db file")
     evidence.add_argument(
         "--closed", action="append", metavar="PRED,...", help="predicates that are false unless listed"
     )
-    evidence.add_argument(
-        "--do", action="append", metavar="A=a", help="set a variable from outside; needs --causal"
-    )
-    evidence.add_argument(
-        "--causal", action="store_true", help="declare that the network's arrows are causes"
-    )
+    evidence.add_argument("--do", action="append", metavar="A=a", help="set a variable from outside; needs --causal")
+    evidence.add_argument("--causal", action="store_true", help="declare that the network's arrows are causes")
     budget = parser.add_argument_group("budget")
     budget.add_argument("--method", default="auto", help="auto or exact")
     budget.add_argument("--memory", metavar="SIZE", help="such as 2GB (default: half of what is free)")

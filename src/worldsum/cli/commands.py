@@ -40,9 +40,7 @@ def marginals(model: Model, options: Namespace) -> Report:
     """the distribution of each variable"""
     answer = model.marginals(_names(options.targets, model) or None, _given(options), **_budget(options))
     shares = {name: {str(state): share for state, share in states.items()} for name, states in answer.items()}
-    errors = {
-        name: {state: share.error for state, share in states.items()} for name, states in shares.items()
-    }
+    errors = {name: {state: share.error for state, share in states.items()} for name, states in shares.items()}
     data = {"marginals": shares, "errors": errors, "exact": answer.exact, "method": answer.method}
     return Report(
         data,
@@ -60,19 +58,13 @@ def best_world(model: Model, options: Namespace) -> Report:
     rows = [(name, *(str(world[name]) for world in worlds)) for name in worlds[0]]
     rows.append(("log weight", *(number(world.log_weight) for world in worlds)))
     headers = ("state",) if options.top is None else tuple(f"#{rank + 1}" for rank in range(len(worlds)))
-    return Report(
-        data if options.top is None else {**data, "top": described}, lambda: rows, ("variable", *headers)
-    )
+    return Report(data if options.top is None else {**data, "top": described}, lambda: rows, ("variable", *headers))
 
 
 def logz(model: Model, options: Namespace) -> Report:
     """the natural log of the total weight of the worlds"""
     answer = model.log_z(_given(options), **_budget(options))
-    data = {
-        "log_z": _finite(answer),
-        "bounds": [_finite(bound) for bound in answer.bounds],
-        **_labels(answer),
-    }
+    data = {"log_z": _finite(answer), "bounds": [_finite(bound) for bound in answer.bounds], **_labels(answer)}
     return Report(data, lambda: [("ln Z", number(answer))])
 
 
@@ -82,9 +74,7 @@ def entails(model: Model, options: Namespace) -> Report:
     world = None if answer.counterexample is None else _texts(answer.counterexample)
     verdict = "Yes: it holds in every possible world." if answer else "No: it fails in this world."
     return Report(
-        {"entails": bool(answer), "counterexample": world},
-        lambda: list((world or {}).items()),
-        verdict=verdict,
+        {"entails": bool(answer), "counterexample": world}, lambda: list((world or {}).items()), verdict=verdict
     )
 
 
@@ -93,9 +83,7 @@ def independent(model: Model, options: Namespace) -> Report:
     observed = [*_names(options.observed, model), *(options.given or ())]
     answer = model.independent(_names([options.a], model), _names([options.b], model), observed)
     verdict = (
-        "Yes: every path is blocked."
-        if answer.path is None
-        else f"No: this path is open: {' - '.join(answer.path)}"
+        "Yes: every path is blocked." if answer.path is None else f"No: this path is open: {' - '.join(answer.path)}"
     )
     return Report({"independent": bool(answer), "path": answer.path}, list, verdict=verdict)
 
@@ -141,11 +129,7 @@ def info(model: Model, options: Namespace) -> Report:
     elif isinstance(model, ws.MarkovNet):
         data["potentials"] = len(model.potentials)
     elif isinstance(model, ws.MarkovLogic | ws.KnowledgeBase):
-        data |= {
-            "rules": len(model.rules),
-            "predicates": list(model.predicates),
-            "closed": list(model.closed),
-        }
+        data |= {"rules": len(model.rules), "predicates": list(model.predicates), "closed": list(model.closed)}
     rows = [
         (key.replace("_", " "), ", ".join(value) or "none" if isinstance(value, list) else str(value))
         for key, value in data.items()
@@ -213,11 +197,7 @@ def _names(lists: Iterable[str] | None, model: Model | None = None) -> list[str]
     """Names from lists such as `A,B`. A comma in brackets or quotes, or in a variable's own name, stays."""
     names = []
     for text in lists or ():
-        parts = (
-            [text]
-            if model and text in model.variables
-            else [part.strip() for part in _LISTED_NAME.findall(text)]
-        )
+        parts = [text] if model and text in model.variables else [part.strip() for part in _LISTED_NAME.findall(text)]
         names += [unquoted(part) if len(part) > 1 and part[0] == part[-1] == '"' else part for part in parts]
     return names
 

@@ -48,9 +48,7 @@ def number(value: float) -> str:
 
 def printable(text: str, keep: str = "") -> str:
     """Names come from files, and a control character in one must not reach the terminal as such."""
-    return "".join(
-        letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text
-    )
+    return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
 
 
 def _cell(value: str | float) -> str:
@@ -76,9 +74,7 @@ def _draw(report: Report) -> None:
     console = Console(highlight=False)
     if report.verdict:
         console.print(Text(printable(report.verdict)))
-    table = Table(
-        *report.headers, box=None, show_header=bool(report.headers), pad_edge=False, header_style="dim"
-    )
+    table = Table(*report.headers, box=None, show_header=bool(report.headers), pad_edge=False, header_style="dim")
     previous = None
     for first, *rest in report.rows():
         cells: list[Any] = [

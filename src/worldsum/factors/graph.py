@@ -67,7 +67,7 @@ class FactorGraph:
     @cached_property
     def zeros(self) -> Flags:
         """Which entries make a world impossible. An entry that merely underflowed does not."""
-        return self.log_values == -np.inf if self.extreme_logs else self.values == 0  # type: ignore[no-any-return]
+        return self.log_values == -np.inf if self.extreme_logs else self.values == 0
 
     @cached_property
     def has_zeros(self) -> Flags:
@@ -78,9 +78,7 @@ class FactorGraph:
         """For each factor, bounds on its entries other than zero: shape (factors, 2)."""
         ranges = np.empty((len(self), 2))
         ranges[:, 1] = np.maximum.reduceat(self.values, self.value_starts[:-1])
-        ranges[:, 0] = np.minimum.reduceat(
-            np.where(self.values > 0, self.values, np.inf), self.value_starts[:-1]
-        )
+        ranges[:, 0] = np.minimum.reduceat(np.where(self.values > 0, self.values, np.inf), self.value_starts[:-1])
         ranges[ranges[:, 1] == 0] = 1.0
         return ranges
 

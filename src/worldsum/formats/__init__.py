@@ -25,7 +25,7 @@ def load(path: Path) -> Model:
     """Read a model from a .bif, .uai, .mln or .kb file, which may end in .gz."""
     if is_evidence_file(path):
         raise Error(f"{os.fspath(path)} holds evidence, not a model: pass it to observe, or to --evidence")
-    return _format(path, _MODEL_FORMATS, "a model").read(read_text(path))  # type: ignore[no-any-return]
+    return _format(path, _MODEL_FORMATS, "a model").read(read_text(path))
 
 
 def save(model: Model, path: Path, evidence: Path | None = None) -> None:
@@ -38,7 +38,8 @@ def save(model: Model, path: Path, evidence: Path | None = None) -> None:
             texts[evidence] = _format(evidence, _EVIDENCE_FORMATS, "evidence").write(model)
         elif model._has_evidence():
             raise Error(
-                f"{os.fspath(path)} cannot hold this model's evidence; name a .evid or .db file for it: save(path, evidence=...)"
+                f"{os.fspath(path)} cannot hold this model's evidence; name a .evid or .db file for it: save(path, "
+                "evidence=...)"
             )
     with ExitStack() as stack:
         for target, text in texts.items():
@@ -84,6 +85,7 @@ def _format(path: Path, formats: dict[str, str], content: str) -> Any:
     module = formats.get(extension_of(path))
     if module is None:
         raise Error(
-            f"{os.fspath(path)}: the name of a file with {content} must end in one of {listing(list(formats))}, with or without .gz"
+            f"{os.fspath(path)}: the name of a file with {content} must end in one of {listing(list(formats))}, with "
+            "or without .gz"
         )
     return import_module(f"{__name__}.{module}")

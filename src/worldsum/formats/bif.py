@@ -28,7 +28,8 @@ _STATEMENT = re.compile(
     rf"""\s*+(?: \( (?P<labels>(?:{_QUOTED}|[^")]++)*+) \) (?P<row>[^;{{}}(]*+) ;
       | (?P<close>\}}) ;?
       | (?P<keyword>table|default) \b (?P<numbers>[^;{{}}(]*+) ;
-      | type \s++ discrete \s*+ \[ \s*+ (?P<size>\d{{1,12}}) \s*+ \] \s*+ \{{ (?P<states>(?:{_QUOTED}|[^"}};]++)*+) \}} \s*+ ;?
+      | type \s++ discrete \s*+ \[ \s*+ (?P<size>\d{{1,12}}) \s*+ \] \s*+
+        \{{ (?P<states>(?:{_QUOTED}|[^"}};]++)*+) \}} \s*+ ;?
       | property \b (?P<property>(?:"[^"]*+"|[^";\n]++)*+) ;? )""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -48,13 +49,9 @@ def read(source: Source) -> BayesNet:
     causal = False
     for kind, block in _blocks(source):
         if kind == "network":
-            causal = any(
-                (statement["property"] or "").strip(' "') == _CAUSAL for statement in block.statements
-            )
+            causal = any((statement["property"] or "").strip(' "') == _CAUSAL for statement in block.statements)
         elif not block.names or (kind == "variable" and len(block.names) > 1):
-            raise source.fault(
-                "expected one variable's name; a name with spaces goes in double quotes", block.offset
-            )
+            raise source.fault("expected one variable's name; a name with spaces goes in double quotes", block.offset)
         elif block.names[0] in (variables if kind == "variable" else tables):
             raise source.fault(f"{block.names[0]} has a second {kind} block", block.offset)
         elif kind == "variable":
@@ -114,8 +111,7 @@ def _blocks(source: Source) -> Iterator[tuple[str, _Block]]:
 def _unexpected(source: Source, text: str, position: int, wanted: str) -> Error:
     rest = text[position:].lstrip()
     return source.fault(
-        f"expected {wanted}" + ("" if rest else ", but the file ends"),
-        len(text) - len(rest) if rest else position,
+        f"expected {wanted}" + ("" if rest else ", but the file ends"), len(text) - len(rest) if rest else position
     )
 
 
@@ -174,9 +170,7 @@ class _Table:
             elif statement["size"]:
                 raise self._fault(statement, "a type belongs in a variable block")
             elif statement["property"].split()[:1] == ["function"]:
-                raise self._fault(
-                    statement, f"the table of {name} is a function of its rows, which is not supported"
-                )
+                raise self._fault(statement, f"the table of {name} is a function of its rows, which is not supported")
         if "table" in self._whole and self._listed:
             raise ModelError(f"{name} has both a whole table and single rows")
 
@@ -184,8 +178,7 @@ class _Table:
         labels = _words(statement["labels"])
         if len(labels) != len(self._parents):
             raise self._fault(
-                statement,
-                f"a row of {self._block.names[0]} needs a state for each of its {len(self._parents)} parents",
+                statement, f"a row of {self._block.names[0]} needs a state for each of its {len(self._parents)} parents"
             )
         row = 0
         try:
@@ -194,9 +187,7 @@ class _Table:
         except KeyError:
             self._offset = _start(statement)
             parent, states, label = next(
-                found
-                for found in zip(self._block.names[1:], self._parents, labels)
-                if found[2] not in found[1].numbers
+                found for found in zip(self._block.names[1:], self._parents, labels) if found[2] not in found[1].numbers
             )
             raise unknown("state", label, states.texts, parent) from None
         return row
@@ -213,9 +204,7 @@ class _Table:
         rows = np.empty((self._count, self._size))
         if "default" in self._whole:
             rows[:] = self._numbers([self._whole["default"]], "numbers", self._size)
-        rows[list(self._listed)] = self._numbers(list(self._listed.values()), "row", self._size).reshape(
-            -1, self._size
-        )
+        rows[list(self._listed)] = self._numbers(list(self._listed.values()), "row", self._size).reshape(-1, self._size)
         return rows
 
     def _numbers(self, statements: list[re.Match[str]], group: str, each: int) -> Floats:
@@ -223,15 +212,12 @@ class _Table:
         for statement in statements:
             words = statement[group].replace(",", " ").split()
             if len(words) != each:
-                raise self._fault(
-                    statement, f"expected {each} numbers for {self._block.names[0]}, found {len(words)}"
-                )
+                raise self._fault(statement, f"expected {each} numbers for {self._block.names[0]}, found {len(words)}")
             try:
                 numbers += map(float, words)
             except ValueError as error:
                 raise self._fault(
-                    statement,
-                    f"{str(error).partition(': ')[2]} in the table of {self._block.names[0]} is not a number",
+                    statement, f"{str(error).partition(': ')[2]} in the table of {self._block.names[0]} is not a number"
                 ) from None
         return np.array(numbers)
 
@@ -263,18 +249,12 @@ def write(model: Model) -> str:
     labels = {name: [_spelled(str(state)) for state in states] for name, states in model.variables.items()}
     lines = ["network unnamed {", *([f'  property "{_CAUSAL}";'] if model.is_causal else []), "}"]
     for name, states in labels.items():
-        lines += [
-            f"variable {_spelled(name)} {{",
-            f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};",
-            "}",
-        ]
+        lines += [f"variable {_spelled(name)} {{", f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};", "}"]
     for (name, parents), conditional in zip(model.parents.items(), model._conditionals):
         given = f" | {', '.join(map(_spelled, parents))}" if parents else ""
         lines.append(f"probability ( {_spelled(name)}{given} ) {{")
-        for row, states in zip(conditional.rows().tolist(), product(*(labels[parent] for parent in parents))):
-            lines.append(
-                f"  {'(' + ', '.join(states) + ')' if parents else 'table'} {', '.join(map(repr, row))};"
-            )
+        for row, key in zip(conditional.rows().tolist(), product(*(labels[parent] for parent in parents))):
+            lines.append(f"  {'(' + ', '.join(key) + ')' if parents else 'table'} {', '.join(map(repr, row))};")
         lines.append("}")
     return "\n".join(lines) + "\n"
 

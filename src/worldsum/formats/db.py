@@ -16,16 +16,13 @@ def read(source: Source, model: Model) -> Facts:
     domains, statements = parse_statements(source)
     if domains:
         raise source.fault(
-            "a domain belongs in the rule file; constants here join their types by being used",
-            domains[0].name.offset,
+            "a domain belongs in the rule file; constants here join their types by being used", domains[0].name.offset
         )
     facts: dict[GroundAtom, bool] = {}
     for statement in statements:
         fact = as_fact(check_types(statement.formula, source, predicates, in_rule=False).body)
         if fact is None or statement.weight is not None or statement.starred:
-            raise source.fault(
-                "expected one ground atom, such as Smokes(Anna) or !Smokes(Bob)", statement.offset
-            )
+            raise source.fault("expected one ground atom, such as Smokes(Anna) or !Smokes(Bob)", statement.offset)
         if facts.setdefault(*fact) != fact[1]:
             raise source.locate(
                 ImpossibleEvidence(f"{atom_text(*fact[0])} is given as both true and false"), statement.offset
@@ -41,8 +38,7 @@ def write(model: Model) -> str:
         )
     facts = dict.fromkeys(logical._theory.facts)
     return "".join(
-        f"{'' if truth else '!'}{atom_text(spelled(predicate), constants)}\n"
-        for (predicate, constants), truth in facts
+        f"{'' if truth else '!'}{atom_text(spelled(predicate), constants)}\n" for (predicate, constants), truth in facts
     )
 
 

@@ -19,7 +19,10 @@ def read(source: Source, model: Model) -> dict[str, State]:
         words.take(1, "the number of samples")
     count = words.whole("the number of observed variables")
     if words.left != 2 * count:
-        message = f"expected {count} pairs of a variable and a state, found {words.left} numbers; a file may hold only one sample"
+        message = (
+            f"expected {count} pairs of a variable and a state, found {words.left} numbers; a file may hold only one "
+            "sample"
+        )
         raise words.locate(ParseError(message))
     observed: dict[str, State] = {}
     for _ in range(count):
@@ -36,7 +39,4 @@ def write(model: Model) -> str:
         raise Error(
             "a .evid file holds only one state for each observed variable, and this model's evidence is more than that"
         )
-    return (
-        " ".join([str(len(states)), *(f"{variable} {state}" for variable, state in sorted(states.items()))])
-        + "\n"
-    )
+    return " ".join([str(len(states)), *(f"{variable} {state}" for variable, state in sorted(states.items()))]) + "\n"

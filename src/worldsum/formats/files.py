@@ -41,9 +41,7 @@ def read_text(path: str | os.PathLike[str]) -> Source:
             while piece := file.read(2**24):
                 pieces.append(piece)
                 if (length := length + len(piece)) > MOST_CHARACTERS:
-                    raise TooLarge(
-                        f"{name} holds more than {MOST_CHARACTERS:,} characters, which is the limit"
-                    )
+                    raise TooLarge(f"{name} holds more than {MOST_CHARACTERS:,} characters, which is the limit")
     except UnicodeDecodeError as error:
         raise Error(
             f"{name} is not UTF-8 text (it has the byte {error.object[error.start]:#04x}); save it as UTF-8"

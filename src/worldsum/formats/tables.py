@@ -66,9 +66,7 @@ def _csv_batches(name: str) -> Iterator[Any]:
     literal = re.sub(r"[*?\[]", r"[\g<0>]", os.path.abspath(name))  # not a pattern
     try:
         with duckdb.connect(config=settings) as connection:
-            table = connection.read_csv(
-                literal, header=True, all_varchar=True, comment="", hive_partitioning=False
-            )
+            table = connection.read_csv(literal, header=True, all_varchar=True, comment="", hive_partitioning=False)
             reader = table.to_arrow_reader(_batch_rows(len(table.columns)))
             yield from reader
             yield reader.schema.empty_table()
@@ -78,9 +76,7 @@ def _csv_batches(name: str) -> Iterator[Any]:
 
 def _first_lines(error: Exception) -> str:
     """The cause, without the reading library's advice on its own options."""
-    lines = (
-        re.split(r"\n\s*\n|Possible (?:fixes|Solution)|The search space", str(error))[0].strip().splitlines()
-    )
+    lines = re.split(r"\n\s*\n|Possible (?:fixes|Solution)|The search space", str(error))[0].strip().splitlines()
     return " ".join(line[:200] for line in lines[:4])
 
 
@@ -109,11 +105,7 @@ def table_writer(output: str | os.PathLike[str] | IO[bytes]) -> Iterator[Callabl
         writers: list[Any] = []
 
         def write(frame: Any) -> None:
-            table = (
-                pa.Table.from_pandas(frame, preserve_index=False)
-                if hasattr(frame, "iloc")
-                else pa.table(frame)
-            )
+            table = pa.Table.from_pandas(frame, preserve_index=False) if hasattr(frame, "iloc") else pa.table(frame)
             if extension not in _PARQUET:
                 _write_csv(table, sink, "\t" if extension == ".tsv" else ",", header=not writers)
                 writers.append(None)
@@ -147,9 +139,7 @@ def _as_text(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         return _as_text(column.dictionary).take(column.indices)
     if not (
-        pa.types.is_string(column.type)
-        or pa.types.is_large_string(column.type)
-        or pa.types.is_string_view(column.type)
+        pa.types.is_string(column.type) or pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type)
     ):
         return column
     column = column.cast(pa.string())

@@ -30,19 +30,14 @@ def read(source: Source) -> Model:
     shared = {size: make_states("a variable", map(str, range(size))) for size in set(sizes)}
     names, states = [f"x{variable}" for variable in range(count)], [shared[size] for size in sizes]
     scopes = [
-        [
-            words.whole("a variable", 0, count)
-            for _ in range(words.whole("the size of a scope", kind == "BAYES"))
-        ]
+        [words.whole("a variable", 0, count) for _ in range(words.whole("the size of a scope", kind == "BAYES"))]
         for _ in range(words.whole("the number of tables"))
     ]
     nodes, potentials = [], []
     for number, scope in enumerate(scopes):
         cells = math.prod(sizes[variable] for variable in scope)
         if words.whole(f"the size of table {number}") != cells:
-            raise words.locate(
-                ParseError(f"table {number} must have {cells} entries, by the sizes of its variables")
-            )
+            raise words.locate(ParseError(f"table {number} must have {cells} entries, by the sizes of its variables"))
         start = words.position
         values = words.numbers(cells, f"table {number}")
         try:
@@ -58,9 +53,7 @@ def read(source: Source) -> Model:
             else:
                 # NumPy allows only so many axes, and variables of one state need none.
                 axes = scope if len(scope) <= 32 else [variable for variable in scope if sizes[variable] > 1]
-                potentials.append(
-                    Potential([names[v] for v in axes], values.reshape([sizes[v] for v in axes]))
-                )
+                potentials.append(Potential([names[v] for v in axes], values.reshape([sizes[v] for v in axes])))
         except ModelError as error:
             raise words.locate(error, start) from None
     words.expect_end()
@@ -68,17 +61,13 @@ def read(source: Source) -> Model:
         return MarkovNet(potentials, {name: its_states.labels for name, its_states in zip(names, states)})
     try:
         if missing := set(names).difference(node.name for node in nodes):
-            raise ModelError(
-                f"{min(missing)} has no table; in a BAYES file each variable is the last of one scope"
-            )
+            raise ModelError(f"{min(missing)} has no table; in a BAYES file each variable is the last of one scope")
         return BayesNet(sorted(nodes, key=lambda node: int(node.name[1:])))
     except ModelError as error:
         raise ModelError(f"{source.name}: {error}") from None
 
 
-def _node(
-    names: Sequence[str], states: Sequence[States], values: Floats, printed: Sequence[str]
-) -> CheckedNode:
+def _node(names: Sequence[str], states: Sequence[States], values: Floats, printed: Sequence[str]) -> CheckedNode:
     size = len(states[-1])
     place = row_namer(names[-1], names[:-1], states[:-1])
     rows = normalised(values.reshape(-1, size), place, lambda row: printed[row * size : (row + 1) * size])
@@ -92,12 +81,13 @@ def write(model: Model) -> str:
     elif isinstance(model, MarkovNet):
         scopes, tables = model._scopes(), [potential.table for potential in model.potentials]
     else:
-        raise Error(
-            f"UAI holds only Bayesian and Markov networks, and this is a {model.kind}; use .mln or .kb"
-        )
+        raise Error(f"UAI holds only Bayesian and Markov networks, and this is a {model.kind}; use .mln or .kb")
     for number, (name, states) in enumerate(model.variables.items()):
         if name != f"x{number}" or list(map(str, states)) != list(map(str, range(len(states)))):
-            message = "UAI holds no names: in the file, variables become x0, x1, ... and states 0, 1, ..., in the order of `variables`"
+            message = (
+                "UAI holds no names: in the file, variables become x0, x1, ... and states 0, 1, ..., in the order of "
+                "`variables`"
+            )
             warnings.warn(message, stacklevel=4)
             break
     lines = ["BAYES" if isinstance(model, BayesNet) else "MARKOV", str(len(model.variables))]

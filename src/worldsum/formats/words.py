@@ -48,9 +48,7 @@ class Words:
         except ValueError as error:
             word = str(error).partition(": ")[2]
             place = next((index for index, found in enumerate(words) if repr(found) == word), 0)
-            raise self.locate(
-                ParseError(f"{word} in {what} is not a number"), self.position - count + place
-            ) from None
+            raise self.locate(ParseError(f"{word} in {what} is not a number"), self.position - count + place) from None
 
     def expect_end(self) -> None:
         if self.left:

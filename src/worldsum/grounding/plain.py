@@ -39,9 +39,7 @@ class Grounding:
                 f"there would be {sum(counts.values()):,} ground atoms, {counts[largest]:,} of them of "
                 f"'{largest}', and the limit is {MOST_ATOMS:,}; close that predicate or use fewer constants"
             )
-        atoms = (
-            (predicate, constants) for predicate in domains for constants in product(*domains[predicate])
-        )
+        atoms = ((predicate, constants) for predicate in domains for constants in product(*domains[predicate]))
         self.variables: dict[GroundAtom, int] = {atom: variable for variable, atom in enumerate(atoms)}
 
     def variable_of(self, atom: GroundAtom) -> int:
@@ -51,9 +49,7 @@ class Grounding:
     def proposition(self, formula: Typed) -> Proposition:
         """A formula with no free variables."""
         if (count := self._instances(formula, formula.body)) > MOST_INSTANCES:
-            raise TooLarge(
-                f"this formula stands for {count:,} ground atoms, and the limit is {MOST_INSTANCES:,}"
-            )
+            raise TooLarge(f"this formula stands for {count:,} ground atoms, and the limit is {MOST_INSTANCES:,}")
         return next(self._groundings(formula, self._open_test))
 
     def lower(self) -> tuple[FactorGraph, list[list[int]]]:
@@ -87,13 +83,10 @@ class Grounding:
         counts = []
         for rule in theory.rules:
             if rule.weight is None:
-                message = (
-                    "this formula has no weight: put one before it, or a full stop after it to make it hard"
-                )
+                message = "this formula has no weight: put one before it, or a full stop after it to make it hard"
                 raise theory.source.locate(ModelError(message), rule.offset)
             counts.append(
-                self._combinations(rule.formula, rule.formula.free)
-                * self._instances(rule.formula, rule.formula.body)
+                self._combinations(rule.formula, rule.formula.free) * self._instances(rule.formula, rule.formula.body)
             )
         if sum(counts) > MOST_INSTANCES:
             message = (
@@ -111,9 +104,7 @@ class Grounding:
     def _instances(self, formula: Typed, node: Node) -> int:
         if not isinstance(node, Connect):
             return 1
-        return self._combinations(formula, node.bound) * sum(
-            [self._instances(formula, part) for part in node.parts]
-        )
+        return self._combinations(formula, node.bound) * sum([self._instances(formula, part) for part in node.parts])
 
     def _open_test(self, atom: GroundAtom) -> Proposition:
         variable = self.variables.get(atom)
@@ -140,8 +131,7 @@ class Grounding:
                 return test((node.predicate, tuple(map(constant, node.terms))))
             if isinstance(node, Connect):
                 return connect(
-                    node.operator,
-                    instances(node.parts[0], node.bound) if node.bound else map(ground, node.parts),
+                    node.operator, instances(node.parts[0], node.bound) if node.bound else map(ground, node.parts)
                 )
             return constant(node.left) == constant(node.right) if isinstance(node, Equal) else node
 

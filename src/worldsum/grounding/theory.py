@@ -91,9 +91,7 @@ def read_theory(source: Source, all_hard: bool) -> Theory:
             )
         )
     theory = Theory(source, domains, predicates, tuple(rules), tuple(closed))
-    return theory.with_constants(
-        (type_, name.text) for rule in rules for type_, name in rule.formula.constants
-    )
+    return theory.with_constants((type_, name.text) for rule in rules for type_, name in rule.formula.constants)
 
 
 def _declarations(
@@ -113,12 +111,11 @@ def _declarations(
             declares = bool(atom.arguments) and all(
                 is_variable(name) or name.text in domains for name in atom.arguments
             )
-            if (
-                declares
-                and atom.name.text in used
-                and not all(name.text in domains for name in atom.arguments)
-            ):
-                message = "this could declare the predicate or be a rule: move a declaration above the rules, or end a rule with a full stop"
+            if declares and atom.name.text in used and not all(name.text in domains for name in atom.arguments):
+                message = (
+                    "this could declare the predicate or be a rule: move a declaration above the rules, or end a "
+                    "rule with a full stop"
+                )
                 raise source.locate(ModelError(message), statement.offset)
         else:
             declares = True
@@ -137,9 +134,7 @@ def _type_named(source: Source, name: Name, domains: Mapping[str, tuple[str, ...
     """A type needs no listed domain, but a name that is a slip for one would quietly get an empty one."""
     if name.text not in domains:
         if any(name.text in constants for constants in domains.values()):
-            message = (
-                f"this declares a predicate, but '{name.text}' is a constant; end a fact with a full stop"
-            )
+            message = f"this declares a predicate, but '{name.text}' is a constant; end a fact with a full stop"
             raise source.locate(ModelError(message), name.offset)
         if any(name.text.lower() in (type_.lower(), type_.lower().removesuffix("s")) for type_ in domains):
             raise source.locate(unknown("type", name.text, domains), name.offset)
@@ -162,23 +157,18 @@ def _undeclared(
                 continue
             if arguments and not typed:
                 if len(domains) > 1:
-                    message = (
-                        f"there are several domains, so declare '{name.text}' with the types of its arguments"
-                    )
+                    message = f"there are several domains, so declare '{name.text}' with the types of its arguments"
                     raise source.locate(ModelError(message), name.offset)
                 found.setdefault(name.text, (next(iter(domains), _ONLY_TYPE),) * len(arguments))
             elif not arguments and (values is None or _tests_truth(name, values)):
                 found.setdefault(name.text, ())
             if name.text in found and name.text[0] in "0123456789.+-" and not name.quoted:
                 raise source.fault(
-                    f"'{name.text}' is neither a weight nor a predicate; put a space after a weight",
-                    name.offset,
+                    f"'{name.text}' is neither a weight nor a predicate; put a space after a weight", name.offset
                 )
     return found
 
 
 def _tests_truth(name: Name, values: tuple[Name, ...]) -> bool:
     """`Rain=1` rather than `x = y`."""
-    return not is_variable(name) and all(
-        value.text.lower() in ("0", "1", "true", "false") for value in values
-    )
+    return not is_variable(name) and all(value.text.lower() in ("0", "1", "true", "false") for value in values)

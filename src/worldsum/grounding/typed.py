@@ -45,9 +45,7 @@ def is_variable(name: Name) -> bool:
     return not name.quoted and name.text[0].islower()
 
 
-def check_types(
-    formula: Formula, source: Source, predicates: Mapping[str, tuple[str, ...]], in_rule: bool
-) -> Typed:
+def check_types(formula: Formula, source: Source, predicates: Mapping[str, tuple[str, ...]], in_rule: bool) -> Typed:
     """Only a rule has free variables. Elsewhere, a name that is not quantified is a constant."""
     checker = _Checker(source, predicates, in_rule)
     return checker.finish(checker.node(formula, {}))
@@ -86,9 +84,7 @@ class _Checker:
             if isinstance(one, str):
                 self._constants.append((self._types[other] if isinstance(other, int) else None, name))
         free = tuple(self._free.values())
-        lone = tuple(
-            (self._types[variable], self._names[variable]) for variable in free if self._uses[variable] == 1
-        )
+        lone = tuple((self._types[variable], self._names[variable]) for variable in free if self._uses[variable] == 1)
         types = tuple(self._types[variable] for variable in range(len(self._names)))
         return Typed(body, types, free, tuple(self._constants), lone)
 
@@ -117,19 +113,18 @@ class _Checker:
             raise self._source.locate(unknown("predicate", name.text, self._predicates), name.offset)
         if len(types) != len(arguments):
             expected = f"{name.text}({', '.join(types)})" if types else name.text
-            message = f"'{name.text}' takes {len(types)} argument{'s' * (len(types) != 1)}, as in {expected}, not {len(arguments)}"
+            message = (
+                f"'{name.text}' takes {len(types)} argument{'s' * (len(types) != 1)}, as in {expected}, not "
+                f"{len(arguments)}"
+            )
             raise self._source.locate(ModelError(message), name.offset)
         applied = Apply(name.text, tuple(self._argument(*pair, scope) for pair in zip(arguments, types)))
         if values is None:
             return applied
         for value in values:
             if truth_of(value.text) is None:
-                raise self._source.locate(
-                    unknown("state", value.text, ["False", "True"], name.text), value.offset
-                )
-        return Connect(
-            "or", tuple(applied if truth_of(value.text) else Connect("not", (applied,)) for value in values)
-        )
+                raise self._source.locate(unknown("state", value.text, ["False", "True"], name.text), value.offset)
+        return Connect("or", tuple(applied if truth_of(value.text) else Connect("not", (applied,)) for value in values))
 
     def _argument(self, name: Name, type_: str, scope: dict[str, int]) -> Term:
         term = self._term(name, scope)

@@ -32,16 +32,12 @@ class PossibleWorlds:
         if true is None:
             return None
         return [
-            next(
-                state
-                for state, literal in enumerate(self._of(variable))
-                if (abs(literal) in true) == (literal > 0)
-            )
+            next(state for state, literal in enumerate(self._of(variable)) if (abs(literal) in true) == (literal > 0))
             for variable in range(len(self._graph.sizes))
         ]
 
     def _of(self, variable: int) -> list[int]:
-        return self._literals[self._starts[variable] : self._starts[variable + 1]].tolist()  # type: ignore[no-any-return]
+        return self._literals[self._starts[variable] : self._starts[variable + 1]].tolist()
 
     def _encode(self, findings: Findings) -> Iterator[list[int]]:
         # Every clause of a zero only forbids states, so "at least one state" is enough: where a

@@ -30,9 +30,7 @@ class Evidence(NamedTuple):
 
     def groups(self) -> list[list[int]]:
         """The variables that each piece of evidence, other than a plain state, ties together."""
-        return [[variable] for variable, _ in self.weights] + [
-            list(sizes_in(part)) for part in self.constraints
-        ]
+        return [[variable] for variable, _ in self.weights] + [list(sizes_in(part)) for part in self.constraints]
 
 
 NO_EVIDENCE = Evidence({})

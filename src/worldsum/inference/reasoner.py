@@ -52,9 +52,7 @@ class Reasoner:
     def __init__(self, graph: FactorGraph) -> None:
         self.graph = graph
         self._engine = Engine(graph)
-        self._extended: Cache[object, tuple[Engine, list[int]]] = Cache(
-            max(2, min(32, 1_000_000 // len(graph.values)))
-        )
+        self._extended: Cache[object, tuple[Engine, list[int]]] = Cache(max(2, min(32, 1_000_000 // len(graph.values))))
 
     def problem(
         self, evidence: Evidence, formulas: Sequence[Proposition] = (), weighted: Container[int] = ()
@@ -67,7 +65,7 @@ class Reasoner:
                 repeated.append((variable, vector))
             else:
                 weights[variable] = vector
-        engine, defined = self._engine, []
+        engine, defined = self._engine, list[int]()
         if formulas or repeated or evidence.constraints:
             key = (tuple(formulas), tuple(repeated), evidence.constraints)
             engine, defined = self._extended.get(key) or self._extended.keep(key, self._extend(*key))
@@ -109,24 +107,15 @@ class Reasoner:
             allowed = IS_TRUE
         results, places = engine.marginals(findings, [variable], budget)
         first = places.item(variable)
-        shares = (
-            _possible(results).cells[PROBABILITIES + first : PROBABILITIES + first + len(allowed), 0].tolist()
-        )
-        inside = (
-            shares[allowed.index(True)] if sum(allowed) == 1 else sum(compress(shares, allowed)) / sum(shares)
-        )
+        shares = _possible(results).cells[PROBABILITIES + first : PROBABILITIES + first + len(allowed), 0].tolist()
+        inside = shares[allowed.index(True)] if sum(allowed) == 1 else sum(compress(shares, allowed)) / sum(shares)
         if inside >= TINY:
             return inside, math.log(inside)
-        return inside, float(
-            np.logaddexp.reduce(results.logs()[first : first + len(allowed), 0][list(allowed)])
-        )
+        return inside, float(np.logaddexp.reduce(results.logs()[first : first + len(allowed), 0][list(allowed)]))
 
     def _ratio(self, part: Evidence, whole: Evidence, budget: Budget) -> tuple[float, float]:
         """A conjunction is cheapest as more evidence, which narrows the graph where a gate would widen it."""
-        below, above = (
-            _possible(self._total(whole, budget)).cells[:, 0],
-            self._total(part, budget).cells[:, 0],
-        )
+        below, above = (_possible(self._total(whole, budget)).cells[:, 0], self._total(part, budget).cells[:, 0])
         if above[MANTISSA] == 0:
             return 0.0, -math.inf
         shift = above.item(LOG_SCALE) - below.item(LOG_SCALE)
@@ -144,9 +133,7 @@ class Reasoner:
         """log Z without the graph's constant, which would only cost digits in a ratio."""
         return self._total(evidence, budget).log_totals().item()
 
-    def marginals(
-        self, wanted: list[int] | range, evidence: Evidence, budget: Budget
-    ) -> tuple[Results, Ints]:
+    def marginals(self, wanted: list[int] | range, evidence: Evidence, budget: Budget) -> tuple[Results, Ints]:
         engine, findings, _ = self.problem(evidence)
         results, places = engine.marginals(findings, wanted, budget)
         return _possible(results), places
@@ -154,9 +141,7 @@ class Reasoner:
     def joint(self, variables: list[int], evidence: Evidence, budget: Budget) -> tuple[Floats, Floats]:
         """Probabilities and their logs, with an axis for each of the binary or distinct `variables`."""
         repeats = [place for place, variable in enumerate(variables) if variable in variables[:place]]
-        engine, findings, copies = self.problem(
-            evidence, [Test(variables[place], IS_TRUE) for place in repeats]
-        )
+        engine, findings, copies = self.problem(evidence, [Test(variables[place], IS_TRUE) for place in repeats])
         copy_at = dict(zip(repeats, copies))
         variables = [copy_at.get(place, variable) for place, variable in enumerate(variables)]
         results, axes = engine.joint(findings, variables, budget)
@@ -201,20 +186,11 @@ class Reasoner:
         return world
 
     def cost(
-        self,
-        question: str,
-        wanted: list[int] | None,
-        evidence: Evidence,
-        budget: Budget,
-        search_seconds: float | None,
+        self, question: str, wanted: list[int] | None, evidence: Evidence, budget: Budget, search_seconds: float | None
     ) -> tuple[float, int, float, int]:
         """The multiplications, bytes, seconds and slices of a question's plan."""
         engine, findings, _ = self.problem(evidence)
-        effort = (
-            None
-            if search_seconds is None
-            else make_budget(seconds=search_seconds).seconds / OPERATION_SECONDS
-        )
+        effort = None if search_seconds is None else make_budget(seconds=search_seconds).seconds / OPERATION_SECONDS
         if question == "marginals":
             plans = [plan for plan, _ in engine.marginal_plans(findings, wanted or [], budget, effort)]
         elif question in ("log_z", "most_likely"):
@@ -224,12 +200,7 @@ class Reasoner:
             raise unknown("question", question, ["marginals", "log_z", "most_likely"])
         multiplications = sum(plan.program.multiplications * plan.slices for plan in plans)
         seconds = sum(plan.work for plan in plans) * OPERATION_SECONDS
-        return (
-            multiplications,
-            max(plan.memory for plan in plans),
-            seconds,
-            max(plan.slices for plan in plans),
-        )
+        return (multiplications, max(plan.memory for plan in plans), seconds, max(plan.slices for plan in plans))
 
 
 def _possible(results: Results) -> Results:

@@ -132,17 +132,11 @@ class Parser:
             self._interventions = None if "do" in predicates else []
             condition = self.formula()
             marked = {id(part) for part in self._interventions or ()}
-            listed = (
-                isinstance(condition, Compound)
-                and condition.operator == "and"
-                and id(condition) not in marked
-            )
+            listed = isinstance(condition, Compound) and condition.operator == "and" and id(condition) not in marked
             for part in condition.parts if isinstance(condition, Compound) and listed else [condition]:
                 (interventions if id(part) in marked else conditions).append(part)
             if len(interventions) < len(marked):
-                raise self.source.fault(
-                    "do(...) must stand by itself among the conditions", self.peek().offset
-                )
+                raise self.source.fault("do(...) must stand by itself among the conditions", self.peek().offset)
         self.expect(")")
         return Query(event, self._compound("and", conditions) if conditions else None, tuple(interventions))
 
@@ -161,11 +155,7 @@ class Parser:
         following = self.peek(1)
         if following.kind == "name":
             return None if following.text in ("and", "or", "in") else operator
-        return (
-            operator
-            if operator == "not" and following.kind in ("quoted", "(", "not", "exists", "forall")
-            else None
-        )
+        return operator if operator == "not" and following.kind in ("quoted", "(", "not", "exists", "forall") else None
 
     def _operand(self) -> Formula:
         operator = self._prefix()
@@ -224,15 +214,9 @@ class Parser:
         return self._compound("and", parts)
 
     def _is_bare(self, formula: Formula, operator: str) -> bool:
-        return (
-            isinstance(formula, Compound)
-            and formula.operator == operator
-            and id(formula) not in self._bracketed
-        )
+        return isinstance(formula, Compound) and formula.operator == operator and id(formula) not in self._bracketed
 
-    def _compound(
-        self, operator: str, parts: Sequence[Formula], variables: tuple[Name, ...] = ()
-    ) -> Compound:
+    def _compound(self, operator: str, parts: Sequence[Formula], variables: tuple[Name, ...] = ()) -> Compound:
         height = 1 + max(part.height if isinstance(part, Compound) else 0 for part in parts)
         if height > MOST_NESTING:
             raise self._too_deep()

@@ -30,11 +30,7 @@ class Clauses:
             self._solver.prop_budget(_PROPAGATIONS_BETWEEN_CHECKS)
             satisfiable = self._solver.solve_limited(assumptions, expect_interrupt=True)
             if satisfiable is not None:
-                return (
-                    {literal for literal in self._solver.get_model() if literal > 0} if satisfiable else None
-                )
+                return {literal for literal in self._solver.get_model() if literal > 0} if satisfiable else None
             if time.monotonic() > self._deadline:
-                raise TooLarge(
-                    f"the logic was not decided in the {self._seconds:g} s allowed; raise `seconds`"
-                )
+                raise TooLarge(f"the logic was not decided in the {self._seconds:g} s allowed; raise `seconds`")
             report("Searching for a world")

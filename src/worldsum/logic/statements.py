@@ -61,9 +61,7 @@ def _statement(parser: Parser) -> Statement:
     if first.kind == "name" and re.fullmatch(NUMBER, first.text) and parser.peek(1).kind not in ("=", "!="):
         weight = float(parser.take().text)
         if not math.isfinite(weight):
-            raise parser.source.fault(
-                "this weight is too large; end a hard rule with a full stop", first.offset
-            )
+            raise parser.source.fault("this weight is too large; end a hard rule with a full stop", first.offset)
     starred = parser.accept("*")
     start = parser.peek().offset
     formula = parser.formula()
@@ -71,9 +69,7 @@ def _statement(parser: Parser) -> Statement:
     stop = parser.peek()
     stopped = parser.accept(".")
     if stopped and weight is not None:
-        raise parser.source.fault(
-            "a rule is soft (with a weight) or hard (with a full stop), not both", stop.offset
-        )
+        raise parser.source.fault("a rule is soft (with a weight) or hard (with a full stop), not both", stop.offset)
     if not stopped and parser.peek().kind not in ("\n", "end"):
         raise parser.unexpected("an operator or the end of the line")
     return Statement(formula, weight, stopped, starred, text, first.offset)

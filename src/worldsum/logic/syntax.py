@@ -17,9 +17,7 @@ _WORD = rf"{_LETTER}(?:[-.]?{_LETTER}|')*"
 NAME = re.compile(rf"(?>{NUMBER})(?![-.]?{_LETTER})|{_WORD}")
 
 
-_TRUTH_WORDS = dict.fromkeys(["true", "yes", "1", "t"], True) | dict.fromkeys(
-    ["false", "no", "0", "f"], False
-)
+_TRUTH_WORDS = dict.fromkeys(["true", "yes", "1", "t"], True) | dict.fromkeys(["false", "no", "0", "f"], False)
 
 
 class Source(NamedTuple):
@@ -38,9 +36,7 @@ class Source(NamedTuple):
         shown = self.text[left : offset + 40].partition("\n")[0].rstrip()
         shown = "".join(character if character.isprintable() else " " for character in shown)
         pointer = " " * (offset - left) + "^"
-        return type(error)(
-            f"{self.place(offset)}, column {offset - start + 1}: {error}\n  {shown}\n  {pointer}"
-        )
+        return type(error)(f"{self.place(offset)}, column {offset - start + 1}: {error}\n  {shown}\n  {pointer}")
 
     def fault(self, message: str, offset: int) -> ParseError:
         return self.locate(ParseError(message), offset)
@@ -91,9 +87,7 @@ def conjuncts(formula: Formula) -> Iterator[Formula]:
 
 
 def quoted(name: str) -> str:
-    return (
-        '"' + name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("\r", "\\r") + '"'
-    )
+    return '"' + name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("\r", "\\r") + '"'
 
 
 def unquoted(text: str) -> str:
@@ -120,10 +114,7 @@ def truth_of(text: str) -> bool | None:
 
 
 def is_truth_constant(atom: Atom) -> bool:
-    return not (atom.arguments or atom.values or atom.name.quoted) and atom.name.text.lower() in (
-        "true",
-        "false",
-    )
+    return not (atom.arguments or atom.values or atom.name.quoted) and atom.name.text.lower() in ("true", "false")
 
 
 def name_of(atom: Atom) -> str:

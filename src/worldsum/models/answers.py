@@ -98,9 +98,7 @@ class Distribution(_Table[State, Probability]):
 class Marginals(_Table[str, Distribution]):
     """The distribution of each target: `marginals["Rain"][True]`."""
 
-    def __init__(
-        self, targets: Mapping[str, int], states: Sequence[States], results: Results, places: Ints
-    ) -> None:
+    def __init__(self, targets: Mapping[str, int], states: Sequence[States], results: Results, places: Ints) -> None:
         self._targets, self._states, self._results, self._places = targets, states, results, places
 
     def __getitem__(self, name: str) -> Distribution:
@@ -118,7 +116,7 @@ class Marginals(_Table[str, Distribution]):
 
     @cached_property
     def _shares(self) -> list[float]:
-        return self._results.probabilities[:, 0].tolist()  # type: ignore[no-any-return]
+        return self._results.probabilities[:, 0].tolist()
 
     def _at(self, cell: int) -> Probability:
         share = self._shares[cell]
@@ -132,20 +130,13 @@ class Marginals(_Table[str, Distribution]):
     def array(self) -> Floats:
         """Every probability in one flat array, target by target and state by state."""
         return np.array(
-            [
-                share
-                for _, labels, first in self._spans()
-                for share in self._shares[first : first + len(labels)]
-            ]
+            [share for _, labels, first in self._spans() for share in self._shares[first : first + len(labels)]]
         )
 
     def to_dict(self) -> dict[str, dict[State, float]]:
         """Plain dictionaries of plain floats."""
         shares = self._shares
-        return {
-            name: dict(zip(labels, shares[first : first + len(labels)]))
-            for name, labels, first in self._spans()
-        }
+        return {name: dict(zip(labels, shares[first : first + len(labels)])) for name, labels, first in self._spans()}
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A row for each state of each target, with columns variable, state and probability."""
@@ -159,9 +150,7 @@ class Marginals(_Table[str, Distribution]):
 class Joint(_Table[tuple[State, ...], Probability]):
     """The probability of each combination of the targets' states: `joint[True, "wet"]`."""
 
-    def __init__(
-        self, targets: Sequence[str], states: Sequence[States], shares: Floats, logs: Floats
-    ) -> None:
+    def __init__(self, targets: Sequence[str], states: Sequence[States], shares: Floats, logs: Floats) -> None:
         self._targets, self._states, self._shares, self._logs = tuple(targets), states, shares, logs
 
     @property
@@ -177,9 +166,7 @@ class Joint(_Table[tuple[State, ...], Probability]):
         key = key if isinstance(key, tuple) else (key,)
         if len(key) != len(self._targets):
             raise UnknownName(f"expected a state for each of {listing(self._targets)}, not {key!r}")
-        cell = tuple(
-            states.number(state, name) for name, states, state in zip(self._targets, self._states, key)
-        )
+        cell = tuple(states.number(state, name) for name, states, state in zip(self._targets, self._states, key))
         return probability(self._shares.item(cell), self._logs.item(cell))
 
     def __iter__(self) -> Iterator[tuple[State, ...]]:
@@ -193,7 +180,7 @@ class Joint(_Table[tuple[State, ...], Probability]):
         from worldsum.models.frames import Coded, make_frame
 
         codes = np.indices(self._shares.shape).reshape(len(self._targets), -1)
-        columns = {name: Coded(*pair) for name, *pair in zip(self._targets, codes, self._states)}
+        columns = {name: Coded(column, states) for name, column, states in zip(self._targets, codes, self._states)}
         last = "probability"
         while last in columns:
             last += "_"

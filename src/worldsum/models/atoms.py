@@ -36,7 +36,7 @@ class Atoms(Vocabulary):
 
     def targets(self, targets: Names) -> dict[str, int]:
         """A predicate stands for all its atoms."""
-        chosen = {}
+        chosen: dict[str, int] = {}
         for name in name_list(targets, "targets"):
             if name in self.predicates:
                 domains = [self._theory.domains[type_] for type_ in self._theory.predicates[name]]
@@ -56,9 +56,7 @@ class Atoms(Vocabulary):
     def _check_constants(self, typed: Typed, source: Source) -> None:
         for type_, name in typed.constants:
             if name.text not in self._constants[type_]:
-                error = unknown(
-                    "constant", name.text, self._constants[type_], f"type {type_}" if type_ else ""
-                )
+                error = unknown("constant", name.text, self._constants[type_], f"type {type_}" if type_ else "")
                 hint = (
                     "a variable needs `forall` or `exists` here"
                     if name.text[:1].islower()

@@ -33,9 +33,7 @@ class BayesNet(Model):
         named: set[str] = set()
         for node in nodes:
             if not isinstance(node, Node):
-                raise ModelError(
-                    f"a Bayesian network is a list of CPT, NoisyOr and NoisyMax nodes, not of {node!r}"
-                )
+                raise ModelError(f"a Bayesian network is a list of CPT, NoisyOr and NoisyMax nodes, not of {node!r}")
             if node.name in named:
                 raise ModelError(f"two nodes are named {node.name}")
             named.add(node.name)
@@ -47,17 +45,14 @@ class BayesNet(Model):
         self._parents = [tuple(words.numbers[parent] for parent in node.parents) for node in nodes]
         self._check_acyclic()
         self._conditionals = [
-            node._checked([words.states[parent] for parent in parents])
-            for node, parents in zip(nodes, self._parents)
+            node._checked([words.states[parent] for parent in parents]) for node, parents in zip(nodes, self._parents)
         ]
         self._has_noise = any(conditional.has_noise for conditional in self._conditionals)
 
     @cached_property
     def _parent_names(self) -> dict[str, tuple[str, ...]]:
         names = self._vocabulary.names
-        return {
-            name: tuple(names[parent] for parent in parents) for name, parents in zip(names, self._parents)
-        }
+        return {name: tuple(names[parent] for parent in parents) for name, parents in zip(names, self._parents)}
 
     @property
     def parents(self) -> Mapping[str, tuple[str, ...]]:

@@ -59,9 +59,7 @@ class StateColumn(NamedTuple):
         if str(value).strip().lower() in _MISSING_WORDS:
             return ". Leave a cell empty to mark it unobserved"
         return (
-            f". Likelihoods go in columns named like '{self.name}={self.states.texts[-1]}'"
-            if "." in str(value)
-            else ""
+            f". Likelihoods go in columns named like '{self.name}={self.states.texts[-1]}'" if "." in str(value) else ""
         )
 
 
@@ -84,7 +82,8 @@ class LikelihoodColumns(NamedTuple):
                 row = int(wrong.argmax())
                 needed = "from 0 to 1" if lone else "finite, 0 or more, and given for every state or none"
                 raise Error(
-                    f"{rows.place(span.start + row, self.positions[state])}: a likelihood must be {needed}, not {cells[row]}"
+                    f"{rows.place(span.start + row, self.positions[state])}: a likelihood must be {needed}, not "
+                    f"{cells[row]}"
                 )
             weights[state] = cells
             if lone:
@@ -93,17 +92,13 @@ class LikelihoodColumns(NamedTuple):
         return Cells(self.variable, weights=weights)
 
 
-def match_columns(
-    vocabulary: Vocabulary, rows: Rows, kept: Collection[str]
-) -> list[StateColumn | LikelihoodColumns]:
+def match_columns(vocabulary: Vocabulary, rows: Rows, kept: Collection[str]) -> list[StateColumn | LikelihoodColumns]:
     """Other columns are passed over, unless one looks like a slip for a variable that has no column."""
     folded = _by_folded(vocabulary.names)
 
     def find(name: str) -> tuple[str, int] | None:
         try:
-            return vocabulary.variable(
-                name if name in vocabulary.numbers else folded.get(_folded(name), name)
-            )
+            return vocabulary.variable(name if name in vocabulary.numbers else folded.get(_folded(name), name))
         except Error:
             return None
 
@@ -111,9 +106,7 @@ def match_columns(
     likelihoods: dict[str, LikelihoodColumns] = {}
     others = []
     for position, header in enumerate(rows.names):
-        splits = [
-            (header[:index], header[index + 1 :]) for index, letter in enumerate(header) if letter == "="
-        ]
+        splits = [(header[:index], header[index + 1 :]) for index, letter in enumerate(header) if letter == "="]
         if found := find(header):
             earlier = state_columns.setdefault(
                 found[0], StateColumn(position, *found, vocabulary.states[found[1]])
@@ -123,9 +116,9 @@ def match_columns(
             states = vocabulary.states[variable]
             if (state := _loose_state(states, label)) is None:
                 raise UnknownName(f"column '{header}': {unknown('state', label, states.texts, name)}")
-            earlier = likelihoods.setdefault(
-                name, LikelihoodColumns({}, name, variable, states)
-            ).positions.setdefault(state, position)
+            earlier = likelihoods.setdefault(name, LikelihoodColumns({}, name, variable, states)).positions.setdefault(
+                state, position
+            )
         else:
             others.append((header, splits[0][0] if splits else header))
             continue
@@ -136,9 +129,7 @@ def match_columns(
         if len(states) > 2 and (
             missing := [f"{name}={text}" for state, text in enumerate(states.texts) if state not in positions]
         ):
-            raise Error(
-                f"the likelihood of {name} needs a column for each state, and lacks {listing(missing)}"
-            )
+            raise Error(f"the likelihood of {name} needs a column for each state, and lacks {listing(missing)}")
     unmatched = [name for name in vocabulary.names if name not in state_columns and name not in likelihoods]
     for header, name in others:
         if header not in kept and (meant := nearest(name, unmatched, _MISSPELT)):
@@ -147,7 +138,8 @@ def match_columns(
             )
     if not state_columns and not likelihoods and set(rows.names).difference(kept):
         raise Error(
-            f"{rows.file or 'the frame'}: no column ({listing(rows.names)}) is a variable of the model ({listing(vocabulary.names)})"
+            f"{rows.file or 'the frame'}: no column ({listing(rows.names)}) is a variable of the model "
+            f"({listing(vocabulary.names)})"
         )
     return [*state_columns.values(), *likelihoods.values()]
 

@@ -37,9 +37,7 @@ class Rows:
                 f"rows must be a pandas, Polars or Arrow frame, or a CSV or Parquet file, not {type(frame).__name__}"
             )
         self.frame, self.file, self._first_in_file = frame, file, first_in_file
-        self.names = [
-            str(name) for name in (frame.schema.names if self.backend == "arrow" else frame.columns)
-        ]
+        self.names = [str(name) for name in (frame.schema.names if self.backend == "arrow" else frame.columns)]
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -47,9 +45,7 @@ class Rows:
     def column(self, position: int, span: slice = slice(None)) -> Any:
         if self.backend == "pandas":
             return self.frame.iloc[span, position]
-        return (self.frame.column(position) if self.backend == "arrow" else self.frame.to_series(position))[
-            span
-        ]
+        return (self.frame.column(position) if self.backend == "arrow" else self.frame.to_series(position))[span]
 
     def distinct(self, position: int, span: slice) -> tuple[Any, list[Any]]:
         """A column's distinct values, and each cell's index among them, or -1 if it is empty."""
@@ -71,7 +67,7 @@ class Rows:
         if (
             cells := column.to_numpy(zero_copy_only=False) if self.backend == "arrow" else column.to_numpy()
         ).dtype.kind in "fiub":
-            return cells.astype(np.float64)  # type: ignore[no-any-return]
+            return cells.astype(np.float64)
         codes, values = self.distinct(position, span)
         numbers = np.full(len(values) + 1, np.nan)
         for code, value in enumerate(values):
@@ -81,7 +77,7 @@ class Rows:
                 if (codes == code).any():
                     row = span.start + int(np.argmax(codes == code))
                     raise Error(f"{self.place(row, position)}: '{value}' is not a number") from None
-        return numbers[codes]  # type: ignore[no-any-return]
+        return numbers[codes]
 
     def place(self, row: int, position: int | None = None) -> str:
         where = f"row {self.frame.index[row] if self.backend == 'pandas' else row}"
@@ -104,9 +100,7 @@ class Rows:
 
 def is_empty(value: object) -> bool:
     return (
-        value is None
-        or (isinstance(value, float) and value != value)
-        or (isinstance(value, str) and not value.strip())
+        value is None or (isinstance(value, float) and value != value) or (isinstance(value, str) and not value.strip())
     )
 
 
@@ -146,12 +140,8 @@ def make_frame(columns: Mapping[str, Any], backend: str) -> Any:
     if backend == "pandas":
         import pandas as pd
 
-        kinds = {
-            column.states: pd.CategoricalDtype for column in columns.values() if isinstance(column, Coded)
-        }
-        dtypes = {
-            states: kind(pd.Index(states.labels, tupleize_cols=False)) for states, kind in kinds.items()
-        }
+        kinds = {column.states: pd.CategoricalDtype for column in columns.values() if isinstance(column, Coded)}
+        dtypes = {states: kind(pd.Index(states.labels, tupleize_cols=False)) for states, kind in kinds.items()}
         return pd.DataFrame(
             {
                 name: pd.Categorical.from_codes(column.codes, dtype=dtypes[column.states], validate=False)
@@ -178,15 +168,11 @@ def make_frame(columns: Mapping[str, Any], backend: str) -> Any:
     return pl.DataFrame(table)
 
 
-def conditional_rows(
-    frame: Any, name: str, parents: Sequence[str]
-) -> dict[tuple[State, ...], dict[State, Any]]:
+def conditional_rows(frame: Any, name: str, parents: Sequence[str]) -> dict[tuple[State, ...], dict[State, Any]]:
     """A conditional table's distributions by the parents' states, from a wide or a long frame."""
     if hasattr(frame, "index"):
         unnamed = (
-            not any(frame.index.names)
-            and frame.index.nlevels == len(parents)
-            and not {*parents} & {*frame.columns}
+            not any(frame.index.names) and frame.index.nlevels == len(parents) and not {*parents} & {*frame.columns}
         )
         frame = frame.rename_axis(list(parents)) if unnamed else frame
         columns = (frame.reset_index() if {name, *parents} & {*frame.index.names} else frame).to_dict("list")

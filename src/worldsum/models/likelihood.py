@@ -51,9 +51,7 @@ def weights_of(value: Any, name: str, states: States) -> tuple[float, ...]:
             raise Error(f"the likelihood of {name} has no number for {listing(missing)}; give each state one")
         return tuple(weights[number] for number in range(len(states)))
     if isinstance(value, Mapping):
-        raise Error(
-            f"evidence on {name} is a mapping; if these are likelihoods, write ws.Likelihood({value})"
-        )
+        raise Error(f"evidence on {name} is a mapping; if these are likelihoods, write ws.Likelihood({value})")
     several = isinstance(value, set | frozenset | list | tuple) and states.find(value) is None
     allowed = {states.number(state, name) for state in (value if several else [value])}
     return tuple(float(number in allowed) for number in range(len(states)))

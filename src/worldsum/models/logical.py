@@ -36,9 +36,7 @@ class LogicalModel(Model):
             if not all(isinstance(line, str) for line in lines):
                 raise ModelError(f"rules must be text, not {rules!r}; read a file with ws.load")
             rules = Source("\n".join(lines), "rules")
-        self._theory = read_theory(rules, self._all_hard).with_closed(
-            name_list(closed, "closed predicates"), ()
-        )
+        self._theory = read_theory(rules, self._all_hard).with_closed(name_list(closed, "closed predicates"), ())
 
     @property
     def closed(self) -> tuple[str, ...]:
@@ -69,9 +67,7 @@ class LogicalModel(Model):
     @cached_property
     def _evidence(self) -> Evidence:  # type: ignore[override]
         variables = self._vocabulary.grounding.variables
-        evidence = Evidence(
-            {variables[atom]: int(truth) for atom, truth in self._theory.facts if atom in variables}
-        )
+        evidence = Evidence({variables[atom]: int(truth) for atom, truth in self._theory.facts if atom in variables})
         for other in self._other_evidence:
             evidence = evidence.merged(self._vocabulary.evidence(other))
         return evidence
@@ -150,9 +146,7 @@ class MarkovLogic(LogicalModel):
 
     def _default_targets(self, evidence: Evidence) -> Mapping[str, int]:
         return {
-            name: variable
-            for name, variable in self._vocabulary.numbers.items()
-            if variable not in evidence.states
+            name: variable for name, variable in self._vocabulary.numbers.items() if variable not in evidence.states
         }
 
 

@@ -34,12 +34,9 @@ class Potential:
         self._table = as_numbers(table, owner)
         self._table.flags.writeable = False
         if self._table.ndim != len(self._variables) or not self._table.size:
-            raise ModelError(
-                f"{owner} needs an axis for each variable, but its table has shape {self._table.shape}"
-            )
+            raise ModelError(f"{owner} needs an axis for each variable, but its table has shape {self._table.shape}")
         check_entries(
-            self._table,
-            lambda cell: f"{owner}, at {list(map(int, np.unravel_index(cell, self._table.shape)))},",
+            self._table, lambda cell: f"{owner}, at {list(map(int, np.unravel_index(cell, self._table.shape)))},"
         )
         if not isinstance(states, Mapping):
             listed = list(states)
@@ -72,9 +69,7 @@ class MarkovNet(Model):
         if not isinstance(states, Mapping | None):
             raise ModelError(f"states must be a mapping from variable to its states, not {states!r}")
         name_list(states or (), "variables", ModelError)
-        known: dict[str, States] = {
-            name: make_states(name, labels) for name, labels in (states or {}).items()
-        }
+        known: dict[str, States] = {name: make_states(name, labels) for name, labels in (states or {}).items()}
         sizes = {name: len(its_states) for name, its_states in known.items()}
         for potential in self._potentials:
             if not isinstance(potential, Potential):
@@ -82,14 +77,16 @@ class MarkovNet(Model):
             for name, given in potential._states.items():
                 if known.setdefault(name, given).texts != given.texts:
                     raise ModelError(
-                        f"{name} has the states {listing(known[name].texts)} in one place and {listing(given.texts)} in another"
+                        f"{name} has the states {listing(known[name].texts)} in one place and {listing(given.texts)} "
+                        "in another"
                     )
             for name, size in zip(potential.variables, potential._table.shape):
                 expected = len(known[name]) if name in known else size
                 if not sizes.setdefault(name, expected) == expected == size:
                     other = sizes[name] if sizes[name] != size else expected
                     raise ModelError(
-                        f"the potential over {listing(potential.variables)} gives {name} {size} states, but it has {other}"
+                        f"the potential over {listing(potential.variables)} gives {name} {size} states, but it has "
+                        f"{other}"
                     )
         self._vocabulary = Vocabulary(
             list(sizes), [known.get(name) or make_states(name, range(size)) for name, size in sizes.items()]

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypedDict, Unpack
+from typing import IO, Any, ClassVar, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
@@ -98,14 +98,10 @@ class Model(ABC):
 
     # Questions.
 
-    def prob(
-        self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]
-    ) -> Probability:
+    def prob(self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]) -> Probability:
         """P(query | given). The query is a formula, or is written as on paper: `P(Wet | Rain)`."""
         budget = budget_from(options)
-        model, event, condition = (isinstance(query, str) and self._queries.get(query)) or self._read_query(
-            query
-        )
+        model, event, condition = (isinstance(query, str) and self._queries.get(query)) or self._read_query(query)
         model = model or self
         evidence = model._with_given(given)
         try:
@@ -113,9 +109,7 @@ class Model(ABC):
         except ImpossibleEvidence:
             raise self._impossible(given, *([] if condition.is_empty() else [query])) from None
 
-    def marginals(
-        self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]
-    ) -> Marginals:
+    def marginals(self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]) -> Marginals:
         """The distribution of each target: a variable, a ground atom or a predicate. By default, all."""
         budget, evidence = budget_from(options), self._with_given(given)
         if targets is None:
@@ -125,36 +119,26 @@ class Model(ABC):
             chosen = self._vocabulary.targets(targets)
             wanted = list(chosen.values())
         try:
-            return Marginals(
-                chosen, self._vocabulary.states, *self._reasoner.marginals(wanted, evidence, budget)
-            )
+            return Marginals(chosen, self._vocabulary.states, *self._reasoner.marginals(wanted, evidence, budget))
         except ImpossibleEvidence:
             raise self._impossible(given) from None
 
     def joint(self, targets: Names, given: Given = None, **options: Unpack[Options]) -> Joint:
         """The probability of each combination of the targets' states."""
-        budget, evidence, chosen = (
-            budget_from(options),
-            self._with_given(given),
-            self._vocabulary.targets(targets),
-        )
+        budget, evidence, chosen = (budget_from(options), self._with_given(given), self._vocabulary.targets(targets))
         if not chosen:
             raise Error("a joint distribution needs at least one target")
         try:
             tables = self._reasoner.joint(list(chosen.values()), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return Joint(
-            list(chosen), [self._vocabulary.states[variable] for variable in chosen.values()], *tables
-        )
+        return Joint(list(chosen), [self._vocabulary.states[variable] for variable in chosen.values()], *tables)
 
     def log_z(self, given: Given = None, **options: Unpack[Options]) -> LogZ:
         """The natural log of the weight of the worlds where the evidence holds; -inf if there is none."""
         return LogZ(self._reasoner.log_z(self._with_given(given), budget_from(options)))
 
-    def most_likely(
-        self, over: Names | None = None, given: Given = None, **options: Unpack[Options]
-    ) -> BestWorld:
+    def most_likely(self, over: Names | None = None, given: Given = None, **options: Unpack[Options]) -> BestWorld:
         """The heaviest world. With `over`, the best states of those variables, the others summed out."""
         return self.top(1, over, given, **options)[0]
 
@@ -170,8 +154,7 @@ class Model(ABC):
         except ImpossibleEvidence:
             raise self._impossible(given) from None
         return [
-            BestWorld(self._vocabulary.labelled(chosen, world.tolist()), log_weight)
-            for log_weight, world in worlds
+            BestWorld(self._vocabulary.labelled(chosen, world.tolist()), log_weight) for log_weight, world in worlds
         ]
 
     def sample(
@@ -198,9 +181,7 @@ class Model(ABC):
             world = self._reasoner.counterexample(self._vocabulary.event(formula), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return Entailment(
-            None if world is None else World(self._vocabulary.labelled(self._vocabulary.numbers, world))
-        )
+        return Entailment(None if world is None else World(self._vocabulary.labelled(self._vocabulary.numbers, world)))
 
     def independent(self, a: Names, b: Names, given: Names | Mapping[str, Any] | None = ()) -> Independence:
         """Whether the graph makes `a` and `b` independent once the variables in `given` are observed."""
@@ -208,10 +189,7 @@ class Model(ABC):
 
         observed, evidence = self._vocabulary.observed(given)
         evidence = self._evidence.merged(evidence)
-        sources, targets = (
-            list(self._vocabulary.targets(a).values()),
-            set(self._vocabulary.targets(b).values()),
-        )
+        sources, targets = (list(self._vocabulary.targets(a).values()), set(self._vocabulary.targets(b).values()))
         try:
             if not evidence.is_empty():
                 self._reasoner.counterexample(True, evidence, budget_from({}))
@@ -221,9 +199,7 @@ class Model(ABC):
         named = len(self._vocabulary.names)
         known = {*observed, *evidence.states, *range(named, len(parents))}
         path = open_path(parents, [*groups, *evidence.groups()], sources, targets, known)
-        return Independence(
-            None if path is None else tuple(self._vocabulary.names[variable] for variable in path)
-        )
+        return Independence(None if path is None else tuple(self._vocabulary.names[variable] for variable in path))
 
     def predict(
         self,
@@ -233,7 +209,7 @@ class Model(ABC):
         *,
         impossible: str = "error",
         keep: Names = (),
-        output: Path | None = None,
+        output: Path | IO[bytes] | None = None,
         **options: Unpack[Options],
     ) -> Any:
         """For each row of evidence, a column `target=state` for each state of each target.
@@ -278,13 +254,9 @@ class Model(ABC):
         `search_seconds` sets the effort spent on finding a plan, in place of the usual share of its cost.
         """
         budget, evidence = budget_from(options), self._with_given(given)
-        wanted = list(
-            (self._vocabulary.numbers if targets is None else self._vocabulary.targets(targets)).values()
-        )
+        wanted = list((self._vocabulary.numbers if targets is None else self._vocabulary.targets(targets)).values())
         whole = question == "most_likely" and targets is None and not self._has_noise
-        return Cost(
-            *self._reasoner.cost(question, None if whole else wanted, evidence, budget, search_seconds)
-        )
+        return Cost(*self._reasoner.cost(question, None if whole else wanted, evidence, budget, search_seconds))
 
     # Other models.
 
@@ -309,9 +281,7 @@ class Model(ABC):
     def _observed(self, evidence: Any, description: str, close: list[str], reopen: list[str]) -> Self:
         if close or reopen:
             raise Error(f"only predicates can be closed or open, and a {self.kind} has none")
-        return self._changed(
-            _evidence=self._with_given(evidence), _observations=self._also_observed(description)
-        )
+        return self._changed(_evidence=self._with_given(evidence), _observations=self._also_observed(description))
 
     def _has_evidence(self) -> bool:
         return not self._evidence.is_empty()

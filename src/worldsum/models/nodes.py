@@ -116,16 +116,15 @@ class CPT(Node):
             )
         return Table(normalised(self._table.reshape(-1, shape[-1]), place))
 
-    def _gather(
-        self, table: dict[Any, Floats], parents: Sequence[States], place: Callable[[int], str]
-    ) -> Floats:
+    def _gather(self, table: dict[Any, Floats], parents: Sequence[States], place: Callable[[int], str]) -> Floats:
         rows: dict[int, Floats] = {}
         for key, distribution in table.items():
             lone = not isinstance(key, tuple) or (len(parents) == 1 and parents[0].find(key) is not None)
             labels = (key,) if lone else key
             if len(labels) != len(parents):
                 raise ModelError(
-                    f"the table of {self._name} has a row for {key!r}, but needs a state of each of {listing(self._parents)}"
+                    f"the table of {self._name} has a row for {key!r}, but needs a state of each of "
+                    f"{listing(self._parents)}"
                 )
             row = 0
             for parent, states, label in zip(self._parents, parents, labels):
@@ -155,11 +154,7 @@ def row_namer(name: str, parent_names: Sequence[str], parents: Sequence[States])
         for parent, states in zip(reversed(parent_names), reversed(parents)):
             row, state = divmod(row, len(states))
             given.append(f"{parent}={states.texts[state]}")
-        return (
-            f"the row of {name} for {listing(given[::-1], most=20)}"
-            if given
-            else f"the distribution of {name}"
-        )
+        return f"the row of {name} for {listing(given[::-1], most=20)}" if given else f"the distribution of {name}"
 
     return place
 
@@ -174,27 +169,22 @@ def state_in_table(states: States, label: State, variable: str, owner: str) -> i
 def read_distribution(distribution: Any, name: str, states: States) -> Floats:
     if isinstance(distribution, Real):
         if states.true is None:
-            raise ModelError(
-                f"one number is the chance of True, but {name} has the states {listing(states.texts)}"
-            )
+            raise ModelError(f"one number is the chance of True, but {name} has the states {listing(states.texts)}")
         chance = float(distribution)
         if chance < 0 or chance > 1:
             raise ModelError(
-                f"the table of {name} has the probability {chance:g}, which is {'negative' if chance < 0 else 'above 1'}"
+                f"the table of {name} has the probability {chance:g}, which is "
+                f"{'negative' if chance < 0 else 'above 1'}"
             )
         return np.array([1 - chance, chance] if states.true else [chance, 1 - chance])
     if isinstance(distribution, Mapping):
-        chances = {
-            state_in_table(states, label, name, name): chance for label, chance in distribution.items()
-        }
+        chances = {state_in_table(states, label, name, name): chance for label, chance in distribution.items()}
         if len(chances) < len(distribution):
             raise ModelError(f"the table of {name} gives a state twice in {dict(distribution)}")
         distribution = [chances.get(state, 0.0) for state in range(len(states))]
     row = as_numbers(distribution, name)
     if row.shape != (len(states),):
-        raise ModelError(
-            f"{name} has {len(states)} states, but a distribution in its table has shape {row.shape}"
-        )
+        raise ModelError(f"{name} has {len(states)} states, but a distribution in its table has shape {row.shape}")
     return row
 
 
@@ -202,12 +192,6 @@ def _states_in(name: str, distributions: list[Any]) -> States:
     """The states that a table implies: its labels, False and True for bare numbers, or else 0, 1, ..."""
     labels = {str(label): label for row in distributions if isinstance(row, Mapping) for label in row}
     bare = any(isinstance(row, Real) for row in distributions)
-    if (labels or not distributions or isinstance(distributions[0], Mapping)) and not (
-        bare and len(labels) < 2
-    ):
+    if (labels or not distributions or isinstance(distributions[0], Mapping)) and not (bare and len(labels) < 2):
         return make_states(name, labels.values())
-    return (
-        BOOLEAN
-        if bare
-        else make_states(name, range(np.atleast_1d(as_numbers(distributions[0], name)).shape[-1]))
-    )
+    return BOOLEAN if bare else make_states(name, range(np.atleast_1d(as_numbers(distributions[0], name)).shape[-1]))

@@ -28,9 +28,7 @@ class NoisyMax(Node):
     def __init__(
         self, name: str, causes: Mapping[str, Mapping[State, Any]], states: Iterable[State], leak: Any = None
     ) -> None:
-        if not isinstance(causes, Mapping) or not all(
-            isinstance(effects, Mapping) for effects in causes.values()
-        ):
+        if not isinstance(causes, Mapping) or not all(isinstance(effects, Mapping) for effects in causes.values()):
             raise ModelError(f"the causes of {name} must map each parent to the effect of each of its states")
         super().__init__(name, causes, make_states(name, states))
         self._effects = [
@@ -47,9 +45,7 @@ class NoisyMax(Node):
             rows[:, 0] = 1.0
             numbers = [state_in_table(states, label, parent, self._name) for label in listed]
             if len(set(numbers)) < len(numbers):
-                raise ModelError(
-                    f"the causes of {self._name} give a state of {parent} twice: {listing(list(listed))}"
-                )
+                raise ModelError(f"the causes of {self._name} give a state of {parent} twice: {listing(list(listed))}")
             for number, effect in zip(numbers, listed.values()):
                 rows[number] = effect
             effects.append(normalised(rows, row_namer(self._name, [parent], [states])))
@@ -63,14 +59,11 @@ class NoisyOr(NoisyMax):
     other states takes a mapping from state to chance. `leak` is the chance when no cause is present.
     """
 
-    def __init__(
-        self, name: str, causes: Mapping[str, float | Mapping[State, float]], leak: float = 0.0
-    ) -> None:
+    def __init__(self, name: str, causes: Mapping[str, float | Mapping[State, float]], leak: float = 0.0) -> None:
         if not isinstance(causes, Mapping):
             raise ModelError(f"the causes of {name} must map each parent to its chance of making {name} true")
         effects = {
-            parent: effect if isinstance(effect, Mapping) else {True: effect}
-            for parent, effect in causes.items()
+            parent: effect if isinstance(effect, Mapping) else {True: effect} for parent, effect in causes.items()
         }
         super().__init__(name, effects, (False, True), leak)
 

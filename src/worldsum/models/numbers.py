@@ -35,13 +35,7 @@ def check_entries(table: Floats, place: Callable[[int], str]) -> None:
     if not (table.min() >= 0 and table.max() < np.inf):
         cell = int(np.argmin((table >= 0) & (table < np.inf)))
         value = table.flat[cell]
-        fault = (
-            "NaN"
-            if np.isnan(value)
-            else f"the negative entry {value:g}"
-            if value < 0
-            else "an infinite entry"
-        )
+        fault = "NaN" if np.isnan(value) else f"the negative entry {value:g}" if value < 0 else "an infinite entry"
         raise ModelError(f"{place(cell)} has {fault}")
 
 

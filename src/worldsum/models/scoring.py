@@ -62,9 +62,7 @@ class Scorer:
         words = self._model._vocabulary
         cells: dict[str, tuple[str, int]] = {}  # each column's target and state
         for target in self._order:
-            states = (
-                enumerate(words.states[self._variables[target]].texts) if target in self._variables else ()
-            )
+            states = enumerate(words.states[self._variables[target]].texts) if target in self._variables else ()
             cells |= {f"{target}={text}": (target, state) for state, text in states} or {target: (target, 1)}
         if not cells:
             raise Error("predict needs at least one target")
@@ -76,24 +74,19 @@ class Scorer:
 
         answers = np.empty((len(cells), len(rows)))
         for span, results, places, impossible in self._batches(rows):
-            answers[:, span] = results.probabilities[
-                [places[target] + state for target, state in cells.values()]
-            ]
+            answers[:, span] = results.probabilities[[places[target] + state for target, state in cells.values()]]
             if impossible.any():
                 answers[:, span][:, impossible] = np.nan
                 self._impossible_count += int(impossible.sum())
-                self._first_impossible = self._first_impossible or rows.place(
-                    span.start + int(impossible.argmax())
-                )
-        return rows.beside(
-            [rows.names.index(name) for name in dict.fromkeys(self._keep)], list(cells), answers
-        )
+                self._first_impossible = self._first_impossible or rows.place(span.start + int(impossible.argmax()))
+        return rows.beside([rows.names.index(name) for name in dict.fromkeys(self._keep)], list(cells), answers)
 
     def finish(self) -> None:
         if self._refuses and (count := self._impossible_count):
             self._model.marginals((), self._given)  # the evidence that all rows share may be to blame
             raise ImpossibleEvidence(
-                f"{count:,} {'row is' if count == 1 else 'rows are'} impossible in this model, first {self._first_impossible}; "
+                f"{count:,} {'row is' if count == 1 else 'rows are'} impossible in this model, first "
+                f"{self._first_impossible}; "
                 'impossible="empty" (--impossible empty) leaves the answers of such rows empty'
             )
 
@@ -101,9 +94,7 @@ class Scorer:
         log_z = self._model._reasoner.log_total(self._evidence, self._budget)
         logs = np.empty(len(rows))
         for span, results, _, impossible in self._batches(rows):
-            logs[span] = (
-                -np.inf if log_z == -np.inf else np.where(impossible, -np.inf, results.log_totals() - log_z)
-            )
+            logs[span] = -np.inf if log_z == -np.inf else np.where(impossible, -np.inf, results.log_totals() - log_z)
         return logs
 
     def _batches(self, rows: Rows) -> Iterator[tuple[slice, Results, dict[str, int], Flags]]:
@@ -111,9 +102,7 @@ class Scorer:
         words, budget = self._model._vocabulary, self._budget
         columns = match_columns(words, rows, self._keep)
         weighted = {column.variable for column in columns}
-        engine, shared, defined = self._model._reasoner.problem(
-            self._evidence, list(self._formulas.values()), weighted
-        )
+        engine, shared, defined = self._model._reasoner.problem(self._evidence, list(self._formulas.values()), weighted)
         variables = self._variables | dict(zip(self._formulas, defined))
         wanted = sorted(set(variables.values()))
         sizes = engine.graph.sizes

@@ -32,11 +32,7 @@ class States:
     def find(self, state: State) -> int | None:
         if isinstance(state, Hashable) and state in self.numbers:
             return self.numbers[state]
-        text = (
-            str(int(state))
-            if isinstance(state, float | np.floating) and float(state).is_integer()
-            else str(state)
-        )
+        text = str(int(state)) if isinstance(state, float | np.floating) and float(state).is_integer() else str(state)
         if text in self.numbers or self.true is None or (truth := truth_of(text)) is None:
             return self.numbers.get(text)
         return self.true if truth else 1 - self.true
@@ -52,9 +48,7 @@ def make_states(variable: str, labels: Iterable[State]) -> States:
     if isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
         raise ModelError(f"the states of {variable} must be a list, not {labels!r}")
     try:
-        states = _shared_states(
-            *[label.item() if isinstance(label, np.generic) else label for label in labels]
-        )
+        states = _shared_states(*[label.item() if isinstance(label, np.generic) else label for label in labels])
     except TypeError:
         raise ModelError(f"the states of {variable} must be text, numbers or other hashable values") from None
     if not states.labels:

@@ -56,10 +56,7 @@ class Vocabulary:
             numbers, states = self.numbers, self.states
             try:
                 return Evidence(
-                    {
-                        (variable := numbers[name]): states[variable].numbers[state]
-                        for name, state in given.items()
-                    }
+                    {(variable := numbers[name]): states[variable].numbers[state] for name, state in given.items()}
                 )
             except (KeyError, TypeError):
                 pass  # something in it is more than a plain state under an exact name
@@ -167,7 +164,7 @@ def parse_atom(text: str) -> Atom | None:
 
 def name_list(names: object, what: str, error: type[Error] = Error) -> list[str]:
     """One name or several, as a list."""
-    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    listed: list[Any] = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     for name in listed:
         if not isinstance(name, str) or not name:
             raise error(f"{what} must be named by text, not {name!r}")

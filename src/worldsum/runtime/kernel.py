@@ -112,7 +112,7 @@ def floats(count: int, value: float) -> Floats:
 
 def unsigned(index: Any) -> int:
     """An index known not to be negative. Numba's check for that would stop loops from vectorising."""
-    return index  # type: ignore[no-any-return]
+    return index
 
 
 @contextmanager
@@ -146,9 +146,7 @@ def _make_dispatcher(function: Callable[..., Any]) -> tuple[Any, bool]:
     except RuntimeError:  # no folder is writable
         return numba.njit(nogil=True, **_OPTIONS)(function), False
     python = "py{}{}".format(*sys.version_info[:2])
-    return dispatcher, any(
-        name in file and python in file for file in os.listdir(dispatcher.stats.cache_path)
-    )
+    return dispatcher, any(name in file and python in file for file in os.listdir(dispatcher.stats.cache_path))
 
 
 @cache

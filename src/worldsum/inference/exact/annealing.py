@@ -35,7 +35,7 @@ def anneal(leaves: Scopes, late: Flags, tree: Tree, work: float, seed: int) -> T
     """
     forest = plant(leaves, 0)
     join_all(forest, tree.pairs)
-    nodes, room = forest.count[0], _widest(forest) + _SPARE_LEGS
+    nodes, room = forest.tally[0], _widest(forest) + _SPARE_LEGS
     shape = _Shape(room, room_for((nodes + 2) * room), ints(nodes + 1, 0), ints(nodes, 0))
     _fill(shape, forest, late)
     best, ordered = room_for(len(tree.pairs)), room_for(len(tree.pairs))
@@ -47,14 +47,14 @@ def anneal(leaves: Scopes, late: Flags, tree: Tree, work: float, seed: int) -> T
 @inner
 def _widest(forest: Forest) -> int:
     widest = 0
-    for node in range(forest.count[0]):
+    for node in range(forest.tally[0]):
         widest = max(widest, forest.starts[node + 1] - forest.starts[node])
     return widest
 
 
 @inner
 def _fill(shape: _Shape, forest: Forest, late: Flags) -> None:
-    for node in range(forest.count[0]):
+    for node in range(forest.tally[0]):
         shape.widths[node] = forest.starts[node + 1] - forest.starts[node]
         for leg in range(shape.widths[node]):
             shape.legs[node * shape.room + leg] = forest.legs[forest.starts[node] + leg]
@@ -69,7 +69,7 @@ def _cool(shape: _Shape, forest: Forest, best: Ints, tolerances: Floats, work: f
     """Leaves the best pairs in `best`, and returns their cost."""
     room, legs, widths, summing = shape
     pairs, cells, costs = forest.pairs, forest.cells, forest.costs
-    scratch, count = forest.count[0], forest.count[1]
+    scratch, count = forest.tally[0], forest.tally[1]
     state, stamp, done, stage, best_cost = next_random(seed), scratch, 0, -1, math.inf
     while True:
         total = 0.0

@@ -58,7 +58,7 @@ def min_fill(leaves: Scopes, late: Flags, most_bits: float) -> Tree:
 @inner
 def _join_buckets(forest: Forest, position: Ints, ranking: Ranking, nodes: Ints) -> None:
     """A table waits in the bucket of its first variable to go, and the two smallest there are joined."""
-    count = forest.count[1]
+    count = forest.tally[1]
     for turn in range(2 * count - 1):
         slot = node = turn
         if turn >= count:
@@ -74,9 +74,7 @@ def _join_buckets(forest: Forest, position: Ints, ranking: Ranking, nodes: Ints)
 
 
 @inner
-def _order(
-    graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ranking: Ranking, around: Ints
-) -> int:
+def _order(graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ranking: Ranking, around: Ints) -> int:
     sizes, _, heads, links, _, weights, fills, stale, position = graph
     count = len(sizes)
     links[0], stale[count], scanned = 1, -1, 0

@@ -31,9 +31,7 @@ class Engine:
         self.unobserved = np.full(len(graph.sizes), -1, np.int32)
         self._worth_propagating = _WORTH_PROPAGATING * len(graph.values) if graph.has_zeros.any() else np.inf
 
-    def marginals(
-        self, findings: Findings, wanted: list[int] | range, budget: Budget
-    ) -> tuple[Results, Ints]:
+    def marginals(self, findings: Findings, wanted: list[int] | range, budget: Budget) -> tuple[Results, Ints]:
         """The results, and where each variable's marginal starts in them."""
         plan = self.planner.general(WANTED, budget, wanted[0] if len(wanted) == 1 else None)
         if plan is not None:
@@ -49,17 +47,13 @@ class Engine:
         """
         task = self.marginals_task(wanted)
         try:
-            most_cost = (
-                _WORTH_SPLITTING * self.planner.overhead(len(self.graph)) if len(wanted) > 1 else math.inf
-            )
+            most_cost = _WORTH_SPLITTING * self.planner.overhead(len(self.graph)) if len(wanted) > 1 else math.inf
             return [self.plan(task, findings, budget, effort, most_cost)]
         except Costly as whole:
             most_work = min(whole.cost, budget.seconds / OPERATION_SECONDS)
         parts: list[Part] = []
         left = task.roles > 0
-        childless_first = self.graph.children[
-            self.planner.select(with_evidence(self.total_task(), findings)).barren
-        ]
+        childless_first = self.graph.children[self.planner.select(with_evidence(self.total_task(), findings)).barren]
         with suppress(Costly, TooLarge):
             for child in childless_first[left[childless_first]].tolist():
                 if left[child]:
@@ -68,18 +62,13 @@ class Engine:
                     ]
                     covered = np.union1d(family[(family >= 0) & left[family]], [child]).tolist()
                     left[covered] = False
-                    parts.append(
-                        self.plan(self.marginals_task(covered), findings, budget, most_cost=most_work / 2)
-                    )
+                    parts.append(self.plan(self.marginals_task(covered), findings, budget, most_cost=most_work / 2))
                     most_work -= parts[-1][0].work + self.planner.overhead(len(parts[-1][0].leaves.factors))
             if parts:
                 return [
                     *parts,
                     self.plan(
-                        self.marginals_task(np.flatnonzero(left).tolist()),
-                        findings,
-                        budget,
-                        most_cost=most_work / 2,
+                        self.marginals_task(np.flatnonzero(left).tolist()), findings, budget, most_cost=most_work / 2
                     ),
                 ]
         return [self.plan(task, findings, budget, effort)]
@@ -115,7 +104,7 @@ class Engine:
                 f"and {format_bytes(budget.total_bytes())} is allowed; ask for fewer variables"
             )
         plan, findings = self.plan(Task(self.roles(JOINT, variables), joint=True), findings, budget)
-        axes = sorted(variables, key=plan.program.summed_at.item)
+        axes = sorted(variables, key=plan.program.axis_ranks.item)
         return execute(self.graph, plan, findings, budget), axes
 
     def marginals_task(self, wanted: list[int] | range) -> Task:
@@ -138,19 +127,12 @@ class Engine:
         return roles
 
     def plan(
-        self,
-        task: Task,
-        findings: Findings,
-        budget: Budget,
-        effort: float | None = None,
-        most_cost: float = math.inf,
+        self, task: Task, findings: Findings, budget: Budget, effort: float | None = None, most_cost: float = math.inf
     ) -> Part:
         """A special plan for one row, and the findings to run it on, which may include implied states."""
         observed = with_evidence(task, findings)
         try:
-            return self.planner.special(
-                observed, budget, 1, effort, min(self._worth_propagating, most_cost)
-            ), findings
+            return self.planner.special(observed, budget, 1, effort, min(self._worth_propagating, most_cost)), findings
         except Costly:
             if self._worth_propagating == math.inf:
                 raise
@@ -164,9 +146,7 @@ class Engine:
         factors = self.planner.select(task).factors
         factors = factors[graph.has_zeros[factors]]
         states = findings.states.copy()
-        propagate.sized(10 * len(graph.values))(
-            graph.scopes, graph.value_starts, graph.zeros, factors, states[:, 0]
-        )
+        propagate.sized(10 * len(graph.values))(graph.scopes, graph.value_starts, graph.zeros, factors, states[:, 0])
         return findings._replace(states=states)
 
 
@@ -176,9 +156,7 @@ def with_evidence(task: Task, findings: Findings) -> Task:
     if observed.shape[1] == 1:
         roles = task.roles | observed.ravel()
     else:
-        roles = task.roles | np.where(observed.all(axis=1), FIXED, WEIGHTED * observed.any(axis=1)).astype(
-            np.uint8
-        )
+        roles = task.roles | np.where(observed.all(axis=1), FIXED, WEIGHTED * observed.any(axis=1)).astype(np.uint8)
     if len(findings.weight_starts):
         roles[findings.weight_starts >= 0] |= WEIGHTED
     if task.joint:

@@ -201,11 +201,7 @@ class Run:
         steps, work = self._program.steps, self._program.work
         step_work = np.diff(work, prepend=0.0)
         contraction = (steps[:, KIND] == SUM) | (steps[:, KIND] == MAX)
-        large = (
-            contraction
-            & (steps[:, BLOCKS] > 1)
-            & (step_work >= (_WORTH_THREADS / 2 if threads > 1 else _TURN))
-        )
+        large = contraction & (steps[:, BLOCKS] > 1) & (step_work >= (_WORTH_THREADS / 2 if threads > 1 else _TURN))
         ends = large | np.append(large[1:], True) | (np.diff(work // _TURN, prepend=0.0) > 0)
         first = 0
         for last in (np.flatnonzero(ends) + 1).tolist():

@@ -26,6 +26,7 @@ from worldsum.inference.exact.steps import (
     ROUNDS,
     ROWS,
     RUN,
+    SHORTEST_RUN,
     SUM,
     SUMMED,
     UNIT,
@@ -41,7 +42,7 @@ from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_fo
 _SIZE, _X_STRIDE, _Y_STRIDE, _USE = range(4)
 _TABLED, _SPLIT = 8, 16
 
-_SHORTEST_RUN, _LONGEST_RUN = 8, 512
+_LONGEST_RUN = 512
 _LONGEST_TABLE = 48  # of offsets; a table takes one more axis while it is shorter than this
 _NEAR = 2048  # cells within which an inner loop stays in the first-level cache
 _LARGE_STEP, _PIECE = 2.0**18, 2.0**23
@@ -80,16 +81,7 @@ def lay_out(
     scopes = plan.tables if walked else leaves
     cells = allocate(steps, tables, plan.choices)
     return Program(
-        steps,
-        tables,
-        offsets,
-        work,
-        cells,
-        multiplications,
-        plan.places,
-        plan.summed_at,
-        scopes,
-        plan.choices,
+        steps, tables, offsets, work, cells, multiplications, plan.places, plan.axis_ranks, scopes, plan.choices
     )
 
 
@@ -133,13 +125,9 @@ def _lay_out_until(
         if kind == LOAD:
             count = _source_axes(graph, x, scopes, out, axes)
         elif SUM <= kind <= MAX:
-            count = _contraction_axes(
-                scopes, plan.summed_at, out, x, y, tables[x, ROWS], tables[y, ROWS], axes
-            )
+            count = _contraction_axes(scopes, plan.axis_ranks, out, x, y, tables[x, ROWS], tables[y, ROWS], axes)
         if kind <= MAX:
-            tables[out, CELLS] = tables[out, ROWS] = (
-                max(tables[x, ROWS], tables[y, ROWS]) if kind >= SUM else rows
-            )
+            tables[out, CELLS] = tables[out, ROWS] = max(tables[x, ROWS], tables[y, ROWS]) if kind >= SUM else rows
             for leg in range(scopes.starts[out], scopes.starts[out + 1]):
                 tables[out, CELLS] *= scopes.sizes[scopes.variables[leg]]
         while True:
@@ -160,10 +148,7 @@ def _lay_out_until(
             offsets[steps[index - 1, OFFSETS] + 2 * steps[index - 1, KEPT]] = value_starts[x]
             for leg in range(graph.starts[x], graph.starts[x + 1]):
                 if roles[graph.variables[leg]] & FIXED:
-                    offsets[end], offsets[end + 1] = (
-                        graph.variables[leg],
-                        _stride(graph, x, graph.variables[leg]),
-                    )
+                    offsets[end], offsets[end + 1] = (graph.variables[leg], _stride(graph, x, graph.variables[leg]))
                     steps[index - 1, Y] += 1
                     end += 2
             if steps[index - 1, Y] == 0:
@@ -174,12 +159,7 @@ def _lay_out_until(
 
 @inner
 def _set_axis(axes: Ints, axis: int, size: int, x_stride: int, y_stride: int, use: int) -> None:
-    axes[axis, _SIZE], axes[axis, _X_STRIDE], axes[axis, _Y_STRIDE], axes[axis, _USE] = (
-        size,
-        x_stride,
-        y_stride,
-        use,
-    )
+    axes[axis, _SIZE], axes[axis, _X_STRIDE], axes[axis, _Y_STRIDE], axes[axis, _USE] = (size, x_stride, y_stride, use)
 
 
 @inner
@@ -204,7 +184,7 @@ def _source_axes(graph: Scopes, factor: int, scopes: Scopes, leaf: int, axes: In
 
 @inner
 def _contraction_axes(
-    scopes: Scopes, summed_at: Ints, out: int, x: int, y: int, x_stride: int, y_stride: int, axes: Ints
+    scopes: Scopes, axis_ranks: Ints, out: int, x: int, y: int, x_stride: int, y_stride: int, axes: Ints
 ) -> int:
     """The same for a contraction. The strides start as the rows of its two tables."""
     starts, legs = scopes.starts, scopes.variables
@@ -215,15 +195,13 @@ def _contraction_axes(
         count = 1
     out_leg, x_leg, y_leg = starts[out + 1] - 1, starts[x + 1] - 1, starts[y + 1] - 1
     while x_leg >= starts[x] or y_leg >= starts[y]:
-        x_turn = summed_at[legs[x_leg]] if x_leg >= starts[x] else -1
-        y_turn = summed_at[legs[y_leg]] if y_leg >= starts[y] else -1
+        x_turn = axis_ranks[legs[x_leg]] if x_leg >= starts[x] else -1
+        y_turn = axis_ranks[legs[y_leg]] if y_leg >= starts[y] else -1
         in_x, in_y = int(x_turn >= y_turn), int(y_turn >= x_turn)
         variable = legs[x_leg] if in_x else legs[y_leg]
         in_out = 1 if out_leg >= starts[out] and legs[out_leg] == variable else 0
         size = scopes.sizes[variable]
-        _set_axis(
-            axes, count, size, x_stride * in_x, y_stride * in_y, IN_OUT * in_out + IN_X * in_x + IN_Y * in_y
-        )
+        _set_axis(axes, count, size, x_stride * in_x, y_stride * in_y, IN_OUT * in_out + IN_X * in_x + IN_Y * in_y)
         x_stride *= size if in_x else 1
         y_stride *= size if in_y else 1
         out_leg, x_leg, y_leg, count = out_leg - in_out, x_leg - in_x, y_leg - in_y, count + 1
@@ -240,7 +218,7 @@ def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: Sma
     while fused < count and axes[fused, _USE] == pattern and run < _LONGEST_RUN:
         run *= axes[fused, _SIZE]
         fused += 1
-    if run < _SHORTEST_RUN or pattern in (IN_OUT, IN_X, IN_Y):
+    if run < SHORTEST_RUN or pattern in (IN_OUT, IN_X, IN_Y):
         run, fused, pattern = 1, 0, 0
     x_column, y_column = _X_STRIDE, _Y_STRIDE
     if pattern == IN_OUT + IN_Y:
@@ -254,9 +232,7 @@ def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: Sma
         span, reach = 1, run
         for axis in range(fused, count):
             # Far axes of a sum are streams that compete for the cache, so only a few are read at once.
-            if axes[axis, _USE] & IN_OUT == kept and span < (
-                _LONGEST_TABLE if reach < _NEAR else 0 if kept else 4
-            ):
+            if axes[axis, _USE] & IN_OUT == kept and span < (_LONGEST_TABLE if reach < _NEAR else 0 if kept else 4):
                 x_stride, y_stride = axes[axis, x_column], axes[axis, y_column]
                 for entry in range(end, end + 2 * span * (axes[axis, _SIZE] - 1), 2):
                     offsets[unsigned(entry + 2 * span)] = offsets[unsigned(entry)] + x_stride
@@ -289,9 +265,7 @@ def _split(axes: Ints, fused: int, count: int, work: int) -> int:
     blocks = cells = pieces = 1
     for axis in range(count):
         cells *= axes[axis, _SIZE] if axes[axis, _USE] & IN_OUT else 1
-        blocks *= (
-            axes[axis, _SIZE] if axis >= fused and axes[axis, _USE] & (IN_OUT | _TABLED) == IN_OUT else 1
-        )
+        blocks *= axes[axis, _SIZE] if axis >= fused and axes[axis, _USE] & (IN_OUT | _TABLED) == IN_OUT else 1
     for axis in range(count - 1, fused - 1, -1):
         wanted = blocks * pieces < max(8.0, work / _PIECE) and 32 * cells * pieces * axes[axis, _SIZE] <= work
         if wanted and axes[axis, _USE] & (IN_OUT | _TABLED) == 0:

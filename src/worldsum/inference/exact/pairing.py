@@ -30,9 +30,7 @@ def greedy_pairing(leaves: Scopes, seed: int, most_cost: float) -> Tree:
     """Contract the pair that shrinks the most, give or take some noise. Gives up past `most_cost`."""
     forest = plant(leaves, 0)
     nodes, variables, legs = len(forest.cells), len(leaves.sizes), len(forest.legs)
-    holders = _Holders(
-        ints(variables, -1), room_for(legs), room_for(legs), ints(nodes, -1), ints(variables, -1)
-    )
+    holders = _Holders(ints(variables, -1), room_for(legs), room_for(legs), ints(nodes, -1), ints(variables, -1))
     finished = _pair_up(forest, holders, empty_ranking(nodes), seed, most_cost)
     return Tree(forest.pairs, cost_of(forest) if finished else math.inf)
 
@@ -47,7 +45,7 @@ def _pair_up(forest: Forest, holders: _Holders, ranking: Ranking, seed: int, mos
     entered, total = 0, 0.0
     while total < most_cost:
         node = entered
-        if entered < forest.count[0]:
+        if entered < forest.tally[0]:
             for index in range(forest.starts[node], forest.starts[node + 1]):
                 owners[index], earlier[index] = node, heads[forest.legs[index]]
                 heads[forest.legs[index]] = index
@@ -61,7 +59,7 @@ def _pair_up(forest: Forest, holders: _Holders, ranking: Ranking, seed: int, mos
                 for used in (node, partner):
                     partners[used] = _USED
                     rank(ranking, used, math.inf)
-                total += forest.costs[join(forest, node, partner) - forest.count[1]]
+                total += forest.costs[join(forest, node, partner) - forest.tally[1]]
                 continue
         state = next_random(state)
         rank(

@@ -66,9 +66,7 @@ class Planner:
         if role and variable is None:
             affordable = self.overhead(len(graph)) * (2 / 3 if role == WANTED else 1)
         else:  # a special plan would leave out most of a Bayesian network
-            affordable = self.overhead(
-                len(graph) // 8 if self._is_directed else len(graph)
-            ) - _LEAF_RUN * len(graph)
+            affordable = self.overhead(len(graph) // 8 if self._is_directed else len(graph)) - _LEAF_RUN * len(graph)
         if len(graph.values) > affordable or self._small_tree.cost > affordable:
             return None
         roles = np.full(len(graph.sizes), WEIGHTED, np.uint8)
@@ -76,25 +74,13 @@ class Planner:
         return make_plan(graph, self._all_leaves, self._small_tree, Task(roles, walked=role == MAXIMISED))
 
     def special(
-        self,
-        task: Task,
-        budget: Budget,
-        runs: float = 1.0,
-        effort: float | None = None,
-        most_cost: float = math.inf,
+        self, task: Task, budget: Budget, runs: float = 1.0, effort: float | None = None, most_cost: float = math.inf
     ) -> Plan:
         """`runs` says how often the plan will run. `effort` overrides the operations spent on search.
 
         Raises Costly, before any search, if the first tree costs more than `most_cost`.
         """
-        key = (
-            task.roles.tobytes(),
-            *task[1:],
-            math.ceil(math.log(runs, 16)),
-            effort,
-            most_cost,
-            budget.memory,
-        )
+        key = (task.roles.tobytes(), *task[1:], math.ceil(math.log(runs, 16)), effort, most_cost, budget.memory)
         plan = self._special.get(key)
         if plan is None or not budget.holds(plan.memory):
             plan = self._special.keep(key, self._make(task, budget, runs, effort, most_cost))
@@ -105,9 +91,7 @@ class Planner:
     def select(self, task: Task) -> Leaves:
         graph = self._graph
         select = select_leaves.sized(10 * len(graph.scopes.variables))
-        return select(
-            *graph.scopes, graph.children, graph.has_zeros, task.roles, task.needs_total, task.anchored
-        )
+        return select(*graph.scopes, graph.children, graph.has_zeros, task.roles, task.needs_total, task.anchored)
 
     @cached_property
     def _all_leaves(self) -> Leaves:
@@ -122,11 +106,7 @@ class Planner:
         """The whole graph's, if it is narrow enough for a general plan."""
         core, most = self._all_leaves.core, self.overhead(len(self._graph))
         tree = first_tree(core, self._none_late, math.log2(4 * most))
-        return (
-            Search(core, self._none_late, tree).improve(_SHARED_EFFORT, most)
-            if tree.cost < 4 * most
-            else tree
-        )
+        return Search(core, self._none_late, tree).improve(_SHARED_EFFORT, most) if tree.cost < 4 * most else tree
 
     def _make(self, task: Task, budget: Budget, runs: float, effort: float | None, most_cost: float) -> Plan:
         leaves = self.select(task)
@@ -147,11 +127,7 @@ class Planner:
                 f"{format_bytes(8 * 2**MOST_BITS)} of memory, and {format_bytes(budget.total_bytes())} is allowed"
             )
         search = Search(leaves.core, late, tree)
-        tree = (
-            search.improve(_SPECIAL_EFFORT * passes, most)
-            if effort is None
-            else search.improve(math.inf, effort)
-        )
+        tree = search.improve(_SPECIAL_EFFORT * passes, most) if effort is None else search.improve(math.inf, effort)
         if shareable:
             self._work_planned += min(tree.cost * passes + _LEAF_OVERHEAD * len(leaves.factors) / 2, most)
         if tree.cost < MOST_TABLE_CELLS and budget.holds(tree.cost / 8):

@@ -43,12 +43,7 @@ def propagate(graph: Scopes, value_starts: Ints, zeros: Flags, factors: Ints, st
         done += 1
         scope = graph.variables[graph.starts[factor] : graph.starts[factor + 1]]
         _mark_supported(
-            scope,
-            first_state,
-            zeros[value_starts[factor] : value_starts[factor + 1]],
-            possible,
-            supported,
-            cursor,
+            scope, first_state, zeros[value_starts[factor] : value_starts[factor + 1]], possible, supported, cursor
         )
         for variable in scope:
             left, shrank, last = 0, False, 0

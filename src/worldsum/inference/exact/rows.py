@@ -47,9 +47,7 @@ def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: B
     if shared and not shared.sliced and shared.work < 4 * (overhead + work):
         return execute(engine.graph, _batched(engine, shared, count, budget), findings, budget)
     threads = budget.workers()
-    if work < _LONGEST_TASK and budget.holds(
-        4 * threads * max(plan.memory for plans in probes for plan in plans)
-    ):
+    if work < _LONGEST_TASK and budget.holds(4 * threads * max(plan.memory for plans in probes for plan in plans)):
         rows = run_tasks(lambda row: answer_alone(row, budget._replace(threads=1)), range(count), threads)
     else:
         rows = [answer_alone(row, budget) for row in range(count)]

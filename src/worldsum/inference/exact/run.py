@@ -181,9 +181,7 @@ def _outer_offsets(offsets: SmallInts, first: int, axes: int, position: int) -> 
 
 
 @inner
-def _run_of_cells(
-    arena: Floats, pattern: int, run: int, out: int, x: int, y: int, logs: bool, maximise: bool
-) -> None:
+def _run_of_cells(arena: Floats, pattern: int, run: int, out: int, x: int, y: int, logs: bool, maximise: bool) -> None:
     if pattern == IN_OUT + IN_X:
         factor = arena[unsigned(y)]
         if factor != (-np.inf if logs else 0.0):
@@ -193,9 +191,7 @@ def _run_of_cells(
     elif pattern == IN_X + IN_Y:
         total = arena[unsigned(out)]
         for cell in range(run):
-            total = _plus(
-                logs, maximise, total, times(logs, arena[unsigned(x + cell)], arena[unsigned(y + cell)])
-            )
+            total = _plus(logs, maximise, total, times(logs, arena[unsigned(x + cell)], arena[unsigned(y + cell)]))
         arena[unsigned(out)] = total
     else:
         for cell in range(run):
@@ -205,22 +201,14 @@ def _run_of_cells(
 
 @inner
 def _set_header(arena: Floats, table: int, low: float, high: float, scale: float) -> None:
-    arena[HEADER * table + _LOW], arena[HEADER * table + _HIGH], arena[HEADER * table + _SCALE] = (
-        low,
-        high,
-        scale,
-    )
+    arena[HEADER * table + _LOW], arena[HEADER * table + _HIGH], arena[HEADER * table + _SCALE] = (low, high, scale)
 
 
 @inner
 def _prepare(steps: Ints, index: int, tables: Ints, logs: bool, arena: Floats) -> bool:
     """Write the header of a step's result, rescaling its operands if need be. False if nothing helps."""
     x, y = HEADER * steps[index, X], HEADER * steps[index, Y]
-    terms = (
-        steps[index, ROUNDS]
-        * steps[index, SUMMED]
-        * (1 if steps[index, PATTERN] & IN_OUT else steps[index, RUN])
-    )
+    terms = steps[index, ROUNDS] * steps[index, SUMMED] * (1 if steps[index, PATTERN] & IN_OUT else steps[index, RUN])
     for attempt in range(2):
         low, high = arena[x + _LOW] * arena[y + _LOW], arena[x + _HIGH] * arena[y + _HIGH]
         if attempt == 1 if logs else low > _SMALLEST and high < _LARGEST / terms:
@@ -255,14 +243,7 @@ def _rescale(tables: Ints, table: int, logs: bool, arena: Floats) -> None:
 
 @inner
 def _load(
-    steps: Ints,
-    index: int,
-    tables: Ints,
-    offsets: SmallInts,
-    values: Floats,
-    states: States,
-    row: int,
-    arena: Floats,
+    steps: Ints, index: int, tables: Ints, offsets: SmallInts, values: Floats, states: States, row: int, arena: Floats
 ) -> None:
     out, rows = tables[steps[index, OUT], AT], tables[steps[index, OUT], ROWS]
     kept_at, kept = steps[index, OFFSETS], steps[index, KEPT]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from worldsum.factors.graph import Scopes
 from worldsum.inference.exact.simplify import FIXED, JOINT, MAXIMISED, WANTED
-from worldsum.inference.exact.steps import LOAD, MAX, ONE, REPORT, REPORT_STATE, SUM, TOTAL, UNIT
+from worldsum.inference.exact.steps import LOAD, MAX, ONE, REPORT, REPORT_STATE, SHORTEST_RUN, SUM, TOTAL, UNIT
 from worldsum.inference.exact.tree import Forest, join_all, plant
 from worldsum.runtime.arrays import Bytes, Ints
 from worldsum.runtime.kernel import helper, inner, ints, room_for
@@ -20,9 +20,9 @@ _VALUE, _GRADIENT = 1, 2
 
 
 class Schedule(NamedTuple):
-    tables: Scopes  # each table's variables, in the order in which they are summed out
+    tables: Scopes  # each table's variables, outermost first
     operations: Ints  # KIND, OUT, X and Y of each step
-    summed_at: Ints  # these three are as in a Program
+    axis_ranks: Ints  # these three are as in a Program
     choices: Ints
     places: Ints
 
@@ -46,25 +46,21 @@ def schedule(factors: Ints, leaves: Scopes, homes: Ints, pairs: Ints, roles: Byt
     count = len(factors) + units
     scopes = Scopes(leaves.sizes, room_for(count + 1), room_for(len(leaves.variables) + units))
     origins, full = room_for(count), room_for(2 * count - 2)
-    joint = _add_units(
-        factors, leaves, homes, pairs, roles, scopes, origins, full, room_for(2 * len(factors))
-    )
+    joint = _add_units(factors, leaves, homes, pairs, roles, scopes, origins, full, room_for(2 * len(factors)))
     forest = plant(scopes, 2 * count + wanted)
     join_all(forest, full)
 
-    nodes = _Nodes(
-        origins, len(factors), joint, room_for(2 * count - 1), room_for(2 * count), ints(2 * count, 0)
-    )
-    summed_at, places, sources = ints(variables, 0), ints(variables + 1, 0), ints(variables, -1)
-    _sort_legs(forest, summed_at)
+    nodes = _Nodes(origins, len(factors), joint, room_for(2 * count - 1), room_for(2 * count), ints(2 * count, 0))
+    axis_ranks, places, sources = ints(variables, 0), ints(variables + 1, 0), ints(variables, -1)
+    _sort_legs(forest, axis_ranks, walked)
     _order_nodes(forest, nodes, ints(2 * count, 1), room_for(2 * count))
     _find_needs(forest, nodes, roles, sources)
     operations, choices = room_for(4 * (4 * count + 2 * wanted + 3)), room_for(3 * count)
-    end = _forward(forest, nodes, roles, summed_at, operations)
+    end = _forward(forest, nodes, roles, axis_ranks, operations)
     end = _reverse(forest, nodes, roles, sources, places, ints(2 * count, ONE), operations, end)
-    chosen = _list_choices(forest, nodes, roles, summed_at, choices) if walked else 0
-    tables = Scopes(leaves.sizes, forest.starts[: forest.count[0] + 1], forest.legs)
-    return Schedule(tables, operations[:end], summed_at, choices[:chosen], places)
+    chosen = _list_choices(forest, nodes, roles, axis_ranks, choices) if walked else 0
+    tables = Scopes(leaves.sizes, forest.starts[: forest.tally[0] + 1], forest.legs)
+    return Schedule(tables, operations[:end], axis_ranks, choices[:chosen], places)
 
 
 @inner
@@ -116,25 +112,28 @@ def _add_units(
 
 @inner
 def _children(forest: Forest, node: int) -> tuple[int, int]:
-    step = node - forest.count[1]
+    step = node - forest.tally[1]
     return forest.pairs[2 * step], forest.pairs[2 * step + 1]
 
 
 @inner
-def _sort_legs(forest: Forest, summed_at: Ints) -> None:
-    """Put every table's variables in the order in which they are summed out.
+def _sort_legs(forest: Forest, axis_ranks: Ints, walked: bool) -> None:
+    """Give all tables one order of axes, so that neighbouring axes fuse into runs.
 
-    Two tables then agree on the order of their common axes, and what a step sums is outermost in both.
+    What is summed out first goes outermost, as a walk needs. With no walk, a variable with many states
+    goes innermost instead, where it makes a run by itself.
     """
     starts, legs = forest.starts, forest.legs
-    for node in range(forest.count[1], forest.count[0]):
+    for node in range(forest.tally[1], forest.tally[0]):
         child = _children(forest, node)[0]
         for index in range(starts[child], starts[child + 1]):
-            summed_at[legs[index]] = node * len(summed_at) + legs[index]
-    for node in range(forest.count[0]):
+            size = forest.sizes[legs[index]]
+            rank = forest.tally[0] + min(size, 64) if size >= SHORTEST_RUN and not walked else node
+            axis_ranks[legs[index]] = rank * len(axis_ranks) + legs[index]
+    for node in range(forest.tally[0]):
         for index in range(starts[node] + 1, starts[node + 1]):
             variable = legs[index]
-            while index > starts[node] and summed_at[legs[index - 1]] > summed_at[variable]:
+            while index > starts[node] and axis_ranks[legs[index - 1]] > axis_ranks[variable]:
                 legs[index] = legs[index - 1]
                 index -= 1
             legs[index] = variable
@@ -143,24 +142,24 @@ def _sort_legs(forest: Forest, summed_at: Ints) -> None:
 @inner
 def _order_nodes(forest: Forest, nodes: _Nodes, weights: Ints, pending: Ints) -> None:
     """The smaller branch goes first, and so is computed last, so that few tables wait."""
-    for node in range(forest.count[1], forest.count[0]):
+    for node in range(forest.tally[1], forest.tally[0]):
         first, second = _children(forest, node)
         nodes.parents[first] = nodes.parents[second] = node
         weights[node] = weights[first] + weights[second]
-    pending[0], depth = forest.count[0] - 1, 0
+    pending[0], depth = forest.tally[0] - 1, 0
     for place in range(len(nodes.order)):
         node = nodes.order[place] = pending[depth]
-        if node >= forest.count[1]:
+        if node >= forest.tally[1]:
             first, second = _children(forest, node)
             pending[depth] = first if weights[first] >= weights[second] else second
             pending[depth + 1] = first + second - pending[depth]
-        depth += 1 if node >= forest.count[1] else -1
+        depth += 1 if node >= forest.tally[1] else -1
 
 
 @inner
 def _find_needs(forest: Forest, nodes: _Nodes, roles: Bytes, sources: Ints) -> None:
     """Each marginal is read from its source, the smallest table that has its variable."""
-    needs, root = nodes.needs, forest.count[0] - 1
+    needs, root = nodes.needs, forest.tally[0] - 1
     for node in range(root):
         for index in range(forest.starts[node], forest.starts[node + 1]):
             variable = forest.legs[index]
@@ -176,7 +175,7 @@ def _find_needs(forest: Forest, nodes: _Nodes, roles: Bytes, sources: Ints) -> N
     for node in range(root):
         needs[nodes.parents[node]] |= needs[node] & _GRADIENT
     needs[root] = needs[root] or _VALUE
-    for node in range(root, forest.count[1] - 1, -1):
+    for node in range(root, forest.tally[1] - 1, -1):
         first, second = _children(forest, node)
         needs[first] |= _VALUE if needs[node] & _VALUE or needs[second] & _GRADIENT else 0
         needs[second] |= _VALUE if needs[node] & _VALUE or needs[first] & _GRADIENT else 0
@@ -189,40 +188,38 @@ def _append(operations: Ints, end: int, kind: int, out: int, x: int, y: int) -> 
 
 
 @inner
-def _removed(forest: Forest, summed_at: Ints, node: int, child: int) -> int:
+def _removed(forest: Forest, axis_ranks: Ints, node: int, child: int) -> int:
     """How many of a child's first variables the step that makes `node` removes."""
     index = forest.starts[child]
-    while index < forest.starts[child + 1] and summed_at[forest.legs[index]] < (node + 1) * len(summed_at):
+    while index < forest.starts[child + 1] and axis_ranks[forest.legs[index]] < (node + 1) * len(axis_ranks):
         index += 1
     return index - forest.starts[child]
 
 
 @inner
-def _forward(forest: Forest, nodes: _Nodes, roles: Bytes, summed_at: Ints, operations: Ints) -> int:
+def _forward(forest: Forest, nodes: _Nodes, roles: Bytes, axis_ranks: Ints, operations: Ints) -> int:
     end = _append(operations, 0, LOAD, ONE, 0, 0)
     for place in range(len(nodes.order) - 1, -1, -1):
         node = nodes.order[place]
-        if nodes.needs[node] & _VALUE and node >= forest.count[1]:
+        if nodes.needs[node] & _VALUE and node >= forest.tally[1]:
             first, second = _children(forest, node)
             maximises = (
-                _removed(forest, summed_at, node, first) > 0
+                _removed(forest, axis_ranks, node, first) > 0
                 and roles[forest.legs[forest.starts[first]]] & MAXIMISED > 0
             )
             end = _append(operations, end, MAX if maximises else SUM, node, first, second)
         elif nodes.needs[node] & _VALUE and node != ONE:
-            end = _append(
-                operations, end, LOAD if node < nodes.first_unit else UNIT, node, nodes.origins[node], 0
-            )
+            end = _append(operations, end, LOAD if node < nodes.first_unit else UNIT, node, nodes.origins[node], 0)
     return end
 
 
 @inner
 def _new_table(forest: Forest, start: int, end: int) -> int:
     """A table with the variables `legs[start:end]`."""
-    table = forest.count[0]
+    table = forest.tally[0]
     for index in range(end - start):
         forest.legs[forest.starts[table] + index] = forest.legs[start + index]
-    forest.count[0], forest.starts[table + 1] = table + 1, forest.starts[table] + end - start
+    forest.tally[0], forest.starts[table + 1] = table + 1, forest.starts[table] + end - start
     return table
 
 
@@ -264,16 +261,16 @@ def _reverse(
 
 
 @inner
-def _list_choices(forest: Forest, nodes: _Nodes, roles: Bytes, summed_at: Ints, choices: Ints) -> int:
+def _list_choices(forest: Forest, nodes: _Nodes, roles: Bytes, axis_ranks: Ints, choices: Ints) -> int:
     """The steps that remove variables: if any are maximised, only theirs."""
     maximising = end = 0
     for variable in range(len(roles)):
         maximising |= roles[variable] & MAXIMISED
     for place in range(len(nodes.order)):
         node = nodes.order[place]
-        if node >= forest.count[1]:
+        if node >= forest.tally[1]:
             first, second = _children(forest, node)
-            removed = _removed(forest, summed_at, node, first)
+            removed = _removed(forest, axis_ranks, node, first)
             if removed > 0 and roles[forest.legs[forest.starts[first]]] & MAXIMISED == maximising:
                 choices[end], choices[end + 1], choices[end + 2] = first, second, removed
                 end += 3

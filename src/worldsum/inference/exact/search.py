@@ -57,15 +57,11 @@ class Search:
         trials = 0 if late.any() else min(int(price / 6 / trial_price), 32)
         pair_up = greedy_pairing.sized(trial_price * trials)
         paired = min(
-            (pair_up(leaves, seed + trial, 256 * start.cost) for trial in range(trials)),
-            key=_cost,
-            default=start,
+            (pair_up(leaves, seed + trial, 256 * start.cost) for trial in range(trials)), key=_cost, default=start
         )
         # Annealing stays near its start, so every other long round starts afresh.
         afresh = (
-            self._rounds % 2
-            and price >= _WORTH_A_FRESH_START * self._first_round
-            and paired.cost < 256 * start.cost
+            self._rounds % 2 and price >= _WORTH_A_FRESH_START * self._first_round and paired.cost < 256 * start.cost
         )
         start = paired if afresh else min(start, paired, key=_cost)
         price -= trials * trial_price

@@ -98,9 +98,7 @@ def _drop_separated(graph: Scopes, has_zeros: Flags, roles: Bytes, kept: Ints, g
     """Keep the components that are asked about, and those whose zeros might rule the evidence out."""
     count = len(kept)
     for member in range(len(group)):  # factors, then variables; group 0 is kept
-        needed = (
-            has_zeros[member] if member < count else roles[member - count] & (WANTED | JOINT | WEIGHTED) > 0
-        )
+        needed = has_zeros[member] if member < count else roles[member - count] & (WANTED | JOINT | WEIGHTED) > 0
         group[member] = 0 if needed else member
     for factor in range(count):
         for index in range(graph.starts[factor], graph.starts[factor + kept[factor]]):

@@ -15,9 +15,7 @@ from worldsum.runtime.arrays import Flags, starts_of
 from worldsum.runtime.budget import Budget, format_bytes, format_seconds
 
 
-def sliced_plan(
-    graph: FactorGraph, leaves: Leaves, tree: Tree, task: Task, late: Flags, budget: Budget
-) -> Plan:
+def sliced_plan(graph: FactorGraph, leaves: Leaves, tree: Tree, task: Task, late: Flags, budget: Budget) -> Plan:
     """A plan whose tables fit. Nothing large is allocated on the way."""
     most_work = budget.seconds / OPERATION_SECONDS
     # A maximum over slices of a sum would not be the maximum of the sum.

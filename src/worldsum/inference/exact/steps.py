@@ -25,6 +25,7 @@ KIND, OUT, X, Y, OFFSETS, KEPT, SUMMED, RUN, PATTERN, OUTER, BLOCKS, ROUNDS = ra
 
 # A PATTERN is the sum of the tables that a run goes along; 0 if there is no run.
 IN_OUT, IN_X, IN_Y = 1, 2, 4
+SHORTEST_RUN = 8
 
 # Columns of `tables`: the place in the arena, the size, and the length of the innermost axis of rows.
 AT, CELLS, ROWS = range(3)
@@ -42,11 +43,7 @@ class Program(NamedTuple):
     work: Floats  # operations done by the end of each step
     arena_cells: int
     multiplications: float
-    places: (
-        Ints  # where each wanted variable's marginal starts among the result cells, and where the last ends
-    )
-    summed_at: Ints  # for each variable, a number that grows with the step that sums it out
+    places: Ints  # where each wanted variable's marginal starts among the result cells, and where the last ends
+    axis_ranks: Ints  # for each variable, a number that grows from outer axes to inner ones
     scopes: Scopes  # of the tables, if they are to be walked
-    choices: (
-        Ints  # from the root down, three numbers a step: its two tables, and how many variables it removes
-    )
+    choices: Ints  # from the root down, three numbers a step: its two tables, and how many variables it removes

@@ -25,7 +25,7 @@ class Forest(NamedTuple):
     """A tree under construction, in arrays that have room for all of it."""
 
     sizes: Ints
-    count: Ints  # the number of nodes so far, and the number of leaves
+    tally: Ints  # the number of nodes so far, and the number of leaves
     starts: Ints
     legs: Ints  # the variables of each node
     cells: Floats  # the size of each node's table
@@ -69,9 +69,9 @@ def _fill_leaves(forest: Forest, leaves: Scopes) -> None:
 @inner
 def join(forest: Forest, first: int, second: int) -> int:
     """Contract two roots, and return the new one."""
-    sizes, count, starts, legs, cells, costs, pairs, holders, marks = forest
-    node = count[0]
-    step, end, kept = node - count[1], starts[node], 1.0
+    sizes, tally, starts, legs, cells, costs, pairs, holders, marks = forest
+    node = tally[0]
+    step, end, kept = node - tally[1], starts[node], 1.0
     for index in range(starts[first], starts[first + 1]):
         marks[legs[index]] = node
     for index in range(starts[second], starts[second + 1]):
@@ -89,7 +89,7 @@ def join(forest: Forest, first: int, second: int) -> int:
             legs[end] = variable
             end += 1
             kept *= sizes[variable]
-    count[0], starts[node + 1], cells[node] = node + 1, end, kept
+    tally[0], starts[node + 1], cells[node] = node + 1, end, kept
     pairs[2 * step], pairs[2 * step + 1] = first, second
     return node
 
@@ -139,7 +139,7 @@ def memory_by_variable(leaves: Scopes, pairs: Ints) -> tuple[Floats, float]:
     join_all(forest, pairs)
     saved = floats(len(leaves.sizes), 0.0)
     largest = 1.0
-    for node in range(forest.count[0]):
+    for node in range(forest.tally[0]):
         largest = max(largest, forest.cells[node])
         for index in range(forest.starts[node], forest.starts[node + 1]):
             variable = forest.legs[index]

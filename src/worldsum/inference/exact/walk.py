@@ -19,14 +19,7 @@ from worldsum.runtime.kernel import inner, kernel, unsigned
 
 @kernel
 def choose_ranked(
-    scopes: Scopes,
-    tables: Ints,
-    choices: Ints,
-    arena: Floats,
-    logs: bool,
-    ranks: Ints,
-    world: States,
-    regrets: Floats,
+    scopes: Scopes, tables: Ints, choices: Ints, arena: Floats, logs: bool, ranks: Ints, world: States, regrets: Floats
 ) -> None:
     """At each choice take the option of the given rank, 0 being the best, and write it into `world`.
 
@@ -46,9 +39,7 @@ def choose_ranked(
             taken, taken_weight, weight = following, weight, zero
             for option in range(options):
                 candidate = times(logs, arena[x_at + option * x_stride], arena[y_at + option * y_stride])
-                if candidate > weight and (
-                    candidate < taken_weight or (candidate == taken_weight and option > taken)
-                ):
+                if candidate > weight and (candidate < taken_weight or (candidate == taken_weight and option > taken)):
                     following, weight = option, candidate
         _assign(scopes, x, removed, taken, world, 0)
         regrets[choice] = np.inf

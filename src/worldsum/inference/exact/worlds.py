@@ -39,9 +39,7 @@ def best_worlds(
     return best
 
 
-def _ranked_worlds(
-    engine: Engine, plan: Plan, findings: Findings, budget: Budget
-) -> Iterator[tuple[float, States]]:
+def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budget) -> Iterator[tuple[float, States]]:
     """Each world after the first departs from an earlier one at one choice, and is best from there on."""
     run = Run(engine.graph, plan, findings)
     arena, logs = run.one_row(budget)
@@ -65,9 +63,7 @@ def _ranked_worlds(
         for weight, ranks, regrets, departures in candidates:
             if departures and regrets[departures[-1]] < math.inf:
                 turn += 1
-                heapq.heappush(
-                    waiting, (regrets[departures[-1]] - weight, turn, weight, ranks, regrets, departures)
-                )
+                heapq.heappush(waiting, (regrets[departures[-1]] - weight, turn, weight, ranks, regrets, departures))
         if not waiting:
             return
         loss, _, _, ranks, _, departures = waiting[0]
@@ -102,8 +98,7 @@ def _sample_slices(
     engine: Engine, plan: Plan, findings: Findings, count: int, random: np.random.Generator, budget: Budget
 ) -> States | None:
     totals = [
-        Results(Run(engine.graph, plan, slices).all_rows(budget)).log_totals()
-        for slices in slices_of(plan, findings)
+        Results(Run(engine.graph, plan, slices).all_rows(budget)).log_totals() for slices in slices_of(plan, findings)
     ]
     log_totals = np.concatenate(totals)
     if log_totals.max() == -np.inf:
@@ -113,7 +108,7 @@ def _sample_slices(
     worlds = np.empty((len(engine.graph.sizes), count), np.int32)
     for number, one_slice in enumerate(slices_of(plan, findings, 1)):
         if len(members := np.flatnonzero(drawn == number)):
-            worlds[:, members] = _sample(engine, plan, one_slice, len(members), random, budget)
+            worlds[:, members] = np.asarray(_sample(engine, plan, one_slice, len(members), random, budget))
     return worlds
 
 
@@ -138,14 +133,6 @@ def _sample(
         x_table, y_table = (arena[tables[table, AT] :][: tables[table, CELLS]] for table in (x, y))
         work = 20 * count + min(count * options, len(x_table) * len(y_table) // options)
         draw.sized(work)(
-            scopes,
-            x,
-            removed,
-            (x_table, y_table),
-            logs,
-            (x_contexts, y_contexts),
-            order,
-            random.random(count),
-            worlds,
+            scopes, x, removed, (x_table, y_table), logs, (x_contexts, y_contexts), order, random.random(count), worlds
         )
     return worlds
