@@ -12,9 +12,9 @@ from benchmarks.run import Run
 
 def threads(run: Run) -> Section:
     section = Section("Threads", "Mean time a call.", ["Work", "One thread", "Two threads", "Speed-up"])
-    calls = {f"{n.name}, all marginals": ("ask", n.path, "marginals") for n in run.networks(["munin1"])}
-    for name in run.among(["Grids_15"]):  # its evidence file is empty
-        calls[f"{name}, log Z"] = ("ask", run.uai(name)[0], "log_z")
+    # The evidence files of these models are empty.
+    wide = run.among(["Grids_15", "linkage_14", "ObjectDetection_13"])
+    calls = {f"{name}, all marginals": ("ask", run.uai(name)[0], "marginals") for name in wide}
     for network in run.networks(["andes"]):
         calls["andes, predict 20,000 rows"] = ("predict", network.path, *rows_to_predict(network, 20_000))
     for name, call in calls.items():
@@ -59,7 +59,7 @@ def cells(run: Run) -> Section:
         f"{bandwidth / 1e9:.1f} GB/s, reads and writes together: {8e9 / bandwidth:.2f} ns for 8 bytes."
     )
     section = Section("Time a cell", note, ["Network", "Multiplications", "Time", "ns a cell"])
-    for network in run.networks(["water", "mildew", "barley", "diabetes", "munin1"]):
+    for network in run.networks(["water", "mildew", "barley", "diabetes", "munin4"]):
         result = run.worldsum("cells", network.path, run.box)
         if isinstance(result, Failure):
             section.rows.append([network.name, result])

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import IO, Any
 
 from worldsum.errors import Error
@@ -16,6 +17,7 @@ from worldsum.runtime.progress import report
 
 _CELLS_AT_ONCE = 2_000_000
 _MOST_ROWS_AT_ONCE = 65_536
+_MOST_TITLE_ROWS = 20
 _PARQUET = (".parquet", ".pq")
 _TEXT = (".csv", ".tsv", ".txt")
 _SPREADSHEET_FORMULA = r"^[=+\-@\t\r]"
@@ -42,7 +44,7 @@ def read_table(path: str | os.PathLike[str]) -> Iterator[Rows]:
 
 
 def _batch_rows(columns: int) -> int:
-    return max(1, min(_MOST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(columns, 1)))
+    return max(_MOST_TITLE_ROWS, min(_MOST_ROWS_AT_ONCE, _CELLS_AT_ONCE // max(columns, 1)))
 
 
 def _parquet_batches(name: str) -> Iterator[Any]:
@@ -64,18 +66,47 @@ def _csv_batches(name: str) -> Iterator[Any]:
         "threads": 1,
     }
     literal = re.sub(r"[*?\[]", r"[\g<0>]", os.path.abspath(name))  # not a pattern
+    # Left to find the header itself, DuckDB would skip rows of another length and rename repeated columns.
+    layout: dict[str, Any] = {"header": False, "null_padding": True, "parallel": False, "comment": ""}
     try:
         with duckdb.connect(config=settings) as connection:
-            table = connection.read_csv(literal, header=True, all_varchar=True, comment="", hive_partitioning=False)
-            reader = table.to_arrow_reader(_batch_rows(len(table.columns)))
-            yield from reader
-            yield reader.schema.empty_table()
+            table = connection.read_csv(literal, all_varchar=True, hive_partitioning=False, **layout)
+            yield from _below_header(table.to_arrow_reader(_batch_rows(len(table.columns))), name)
     except duckdb.Error as error:
         raise Error(f"cannot read {name}: {_first_lines(error)}") from None
 
 
+def _below_header(batches: Iterator[Any], name: str) -> Iterator[Any]:
+    """The header is the first row that is neither empty nor a title, which fills only the first cell."""
+    first = next(batches, None)
+    top = (
+        []
+        if first is None
+        else [[(cell or "").strip() for cell in row.values()] for row in first[:_MOST_TITLE_ROWS].to_pylist()]
+    )
+    filled = [row for row, cells in enumerate(top) if any(cells[1:])] or [
+        row for row, cells in enumerate(top) if any(cells)
+    ]
+    if first is None or not filled:
+        raise Error(f"{name} is empty; its first row must name the columns")
+    header = top[filled[0]]
+    width = max(column for column, cell in enumerate(header) if cell) + 1
+    done = 0
+    for batch in chain([first[filled[0] + 1 :]], batches):
+        if beyond := [
+            column.is_valid().index(True).as_py() for column in batch.columns[width:] if column.null_count < len(batch)
+        ]:
+            raise Error(
+                f"{name}, data row {done + min(beyond) + 1}: it has more cells than the header has columns ({width})"
+            )
+        done += len(batch)
+        yield batch.select(range(width)).rename_columns(header[:width])
+
+
 def _first_lines(error: Exception) -> str:
     """The cause, without the reading library's advice on its own options."""
+    if "Error when sniffing" in str(error):
+        return "its rows cannot be told apart; look for a quote that is never closed, or line ends of two kinds"
     lines = re.split(r"\n\s*\n|Possible (?:fixes|Solution)|The search space", str(error))[0].strip().splitlines()
     return " ".join(line[:200] for line in lines[:4])
 

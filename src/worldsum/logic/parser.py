@@ -182,6 +182,8 @@ class Parser:
         return inside
 
     def _atom(self) -> Formula:
+        if self.peek()[:2] in (("name", "and"), ("name", "or")):
+            raise self.unexpected("a formula")
         name = self.name("a formula")
         arguments: tuple[Name, ...] = ()
         if self.accept("(") and not self.accept(")"):

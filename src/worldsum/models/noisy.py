@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,11 @@ class _Chain(Conditional):
         self._links = [_link(effect) for effect in effects]
         self._cells = len(leak) * math.prod(map(len, effects))
 
-    @property
+    @cached_property
     def has_noise(self) -> bool:
-        return self._cells > _MOST_CELLS_IN_FULL and len(self._links) > 1
+        """A small node is one plain table, unless an entry of that could underflow."""
+        least = math.prod(float(table[table > 0].min()) for table in (self._leak, *self._links))
+        return bool(self._links) and (self._cells > _MOST_CELLS_IN_FULL or least < 1e-300)
 
     def rows(self) -> Floats:
         check_size(self._cells, self._name)
@@ -92,9 +95,9 @@ class _Chain(Conditional):
             super().lower(builder, parents, variable)
             return
         causes = sorted(zip(parents, self._links), key=lambda cause: cause[0])
-        levels = [*(builder.add_variable(len(self._leak)) for _ in causes[1:]), variable]
-        builder.add([causes[0][0], levels[0]], np.tensordot(self._leak, causes[0][1], 1), child=levels[0])
-        for (parent, link), before, after in zip(causes[1:], levels, levels[1:]):
+        levels = [*(builder.add_variable(len(self._leak)) for _ in causes), variable]
+        builder.add(levels[:1], self._leak, child=levels[0])
+        for (parent, link), before, after in zip(causes, levels, levels[1:]):
             builder.add([before, parent, after], link, child=after)
 
 

@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 import zlib
+from _signal import SIGINT, getsignal, signal  # type: ignore[import-not-found]  # 10x as fast as `signal`
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -43,6 +44,7 @@ class Kernel(Generic[F]):
     def __init__(self, function: F) -> None:
         self._function = function
         self._dispatcher: Any = None
+        self._returns_number = function.__annotations__["return"] in ("None", "int", "float", "bool")
         self._on_disk = False
         self._compiled = False
         self._seconds_interpreted = 0.0
@@ -53,11 +55,25 @@ class Kernel(Generic[F]):
             return cast(F, self._interpret)
         if work > _UNINTERRUPTIBLE_WORK:
             return cast(F, partial(_call_interruptibly, self._dispatcher))
-        return cast(F, self._dispatcher)
+        return cast(F, self._dispatcher if self._returns_number else self._call_shielded)
 
     def _interpret(self, *arguments: object) -> object:
         with np.errstate(all="ignore"):  # compiled code does not warn either
             return self._function(*arguments)
+
+    def _call_shielded(self, *arguments: object) -> object:
+        """Numba runs Python code to hand back arrays, and crashes if Ctrl-C strikes there. So it waits."""
+        handler = getsignal(SIGINT)
+        if not callable(handler) or threading.current_thread() is not threading.main_thread():
+            return self._dispatcher(*arguments)
+        signals: list[tuple[object, ...]] = []
+        signal(SIGINT, lambda *received: signals.append(received))
+        try:
+            return self._dispatcher(*arguments)
+        finally:
+            signal(SIGINT, handler)
+            if signals:
+                handler(*signals[0])
 
     def _switch(self, seconds: float) -> bool:
         """Go compiled once the time spent interpreting, this call included, would have paid for it."""

@@ -7,11 +7,12 @@ import numpy as np
 from worldsum.errors import TooLarge
 from worldsum.inference.exact.engine import Engine, Part, with_evidence
 from worldsum.inference.exact.execution import Findings, Results, execute
-from worldsum.inference.exact.plans import Plan, make_plan
+from worldsum.inference.exact.plans import Plan, Task, make_plan
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report, reporting_to
 from worldsum.runtime.tasks import run_tasks
 
+_WORTH_SORTING = 10_000  # operations a row, from which equal rows are answered once
 _CACHED_CELLS = 2**16
 _FEWEST_LANES, _MOST_LANES = 16, 128
 _WIDEST_BATCH_CELLS = 2**22
@@ -19,11 +20,24 @@ _LONGEST_TASK = 2.0**25
 
 
 def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: Budget) -> Results:
-    """Marginals of the `wanted` variables in rising order, or with none, each row's total.
-
-    Rows go through one plan side by side, unless a plan for each row's own evidence is cheaper.
-    """
+    """Marginals of the `wanted` variables in rising order, or with none, each row's total."""
     task = engine.marginals_task(wanted) if wanted else engine.total_task()
+    try:
+        shared = engine.planner.special(with_evidence(task, findings), budget, runs=findings.states.shape[1])
+    except TooLarge:
+        shared = None
+    if (shared and shared.work < _WORTH_SORTING) or len(findings.weights):
+        return _answer(engine, task, shared, findings, wanted, budget)
+    observed = findings.states[findings.states.max(axis=1) >= min(0, findings.states.max())]
+    keys = np.ascontiguousarray(observed.T).view(f"V{4 * len(observed)}")[:, 0]
+    _, firsts, alike = np.unique(keys, return_index=True, return_inverse=True)
+    return Results(_answer(engine, task, shared, findings.columns(firsts), wanted, budget).cells[:, alike])
+
+
+def _answer(
+    engine: Engine, task: Task, shared: Plan | None, findings: Findings, wanted: list[int], budget: Budget
+) -> Results:
+    """Rows go through the shared plan side by side, unless a plan for each row's own evidence is cheaper."""
     count = findings.states.shape[1]
 
     def plans_alone(row: int, budget: Budget) -> list[Part]:
@@ -35,10 +49,6 @@ def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: B
         with reporting_to(None):
             return engine.run_parts(plans_alone(row, budget), budget)[0]
 
-    try:
-        shared = engine.planner.special(with_evidence(task, findings), budget, runs=count)
-    except TooLarge:
-        shared = None
     overhead = engine.planner.overhead(len(shared.leaves.factors) if shared else len(engine.graph))
     if shared and not shared.sliced and shared.work < 4 * overhead:
         return execute(engine.graph, _batched(engine, shared, count, budget), findings, budget)

@@ -35,7 +35,7 @@ class Search:
 
     def improve(self, runs: float, most: float) -> Tree:
         """Search until the effort is that of `runs` runs of the best tree, or `most` operations."""
-        while len(self.best.pairs) > 4 and self.best.cost < 2.0**MOST_BITS:
+        while len(self.best.pairs) > 4 and len(self._leaves.variables) and self.best.cost < 2.0**MOST_BITS:
             allowed = min(runs * self.best.cost, most)
             # Each round is as long as all before it, and is cut to what is left if that is not too little.
             price = max(self._first_round, min(self.spent, _LONGEST_ROUND))
