@@ -37,7 +37,7 @@ class FactorGraph:
         values: Floats,
         children: Ints,
         log_constant: float,
-        extreme_logs: dict[int, Floats],
+        extreme_logs: Floats | None = None,
     ) -> None:
         self.scopes = scopes
         self.sizes = scopes.sizes
@@ -45,7 +45,20 @@ class FactorGraph:
         self.values = values
         self.children = children  # the variable that a conditional table sums to 1 over, else -1
         self.log_constant = log_constant
-        self.extreme_logs = extreme_logs  # logs of the factors whose entries `values` cannot hold
+        self.extreme_logs = extreme_logs  # the logs of all entries, if `values` cannot hold some
+
+    @classmethod
+    def from_logs(
+        cls, scopes: Scopes, value_starts: Ints, logs: Floats, children: Ints, log_constant: float
+    ) -> FactorGraph:
+        """Each factor but a conditional table gives up its largest entry to the constant."""
+        peaks = np.maximum.reduceat(logs, value_starts[:-1])
+        peaks[(children >= 0) | (peaks == -np.inf)] = 0.0
+        logs = logs - np.repeat(peaks, np.diff(value_starts))
+        extreme = bool(np.any((logs < _SMALLEST_LOG) & (logs > -np.inf)))
+        return cls(
+            scopes, value_starts, np.exp(logs), children, log_constant + float(peaks.sum()), logs if extreme else None
+        )
 
     def __len__(self) -> int:
         return len(self.children)
@@ -59,15 +72,12 @@ class FactorGraph:
     @cached_property
     def log_values(self) -> Floats:
         with np.errstate(divide="ignore"):
-            logs = np.log(self.values)
-        for factor, exact in self.extreme_logs.items():
-            logs[self.entries(factor)] = exact
-        return logs
+            return np.log(self.values) if self.extreme_logs is None else self.extreme_logs
 
     @cached_property
     def zeros(self) -> Flags:
         """Which entries make a world impossible. An entry that merely underflowed does not."""
-        return self.log_values == -np.inf if self.extreme_logs else self.values == 0
+        return self.values == 0 if self.extreme_logs is None else self.extreme_logs == -np.inf
 
     @cached_property
     def has_zeros(self) -> Flags:
@@ -93,7 +103,7 @@ class GraphBuilder:
         self._tables: list[Floats] = []
         self._children: list[int] = []
         self._log_constants = [base.log_constant if base else 0.0]
-        self._extreme_logs = dict(base.extreme_logs) if base else {}
+        self._extreme_logs: dict[int, Floats] = {}
         if base is None:
             self.add((), np.ones(1))
 
@@ -137,11 +147,13 @@ class GraphBuilder:
             variables = np.concatenate([base.scopes.variables, variables])
             children = np.concatenate([base.children, children])
             tables = [base.values, *tables]
-        return FactorGraph(
-            Scopes(np.array(self.sizes, np.int64), starts_of(widths), variables),
-            starts_of(lengths),
-            np.concatenate(tables, dtype=np.float64),
-            children,
-            math.fsum(self._log_constants),
-            self._extreme_logs,
-        )
+        scopes = Scopes(np.array(self.sizes, np.int64), starts_of(widths), variables)
+        values = np.concatenate(tables, dtype=np.float64)
+        graph = FactorGraph(scopes, starts_of(lengths), values, children, math.fsum(self._log_constants))
+        if self._extreme_logs or (base and base.extreme_logs is not None):
+            graph.extreme_logs = logs = graph.log_values
+            if base:
+                logs[: len(base.values)] = base.log_values
+            for factor, exact in self._extreme_logs.items():
+                logs[graph.entries(factor)] = exact
+        return graph

@@ -198,7 +198,7 @@ class Reasoner:
             plans = [engine.plan(task, findings, budget, effort)[0]]
         else:
             raise unknown("question", question, ["marginals", "log_z", "most_likely"])
-        multiplications = sum(plan.program.multiplications * plan.slices for plan in plans)
+        multiplications = float(sum(plan.program.multiplications * plan.slices for plan in plans))
         seconds = sum(plan.work for plan in plans) * OPERATION_SECONDS
         return (multiplications, max(plan.memory for plan in plans), seconds, max(plan.slices for plan in plans))
 

@@ -175,7 +175,7 @@ class Run:
     def _rows_between(self, first: int, last: int) -> bool:
         """Returns whether any needed logs."""
         steps, arena = self._program.steps, _arena(self._program.arena_cells)
-        if self._graph.extreme_logs:
+        if self._graph.extreme_logs is not None:
             self._call(steps, True, arena, first, last)
             return True
         logs = False
@@ -193,7 +193,7 @@ class Run:
                 lambda steps, blocks: self._call(steps, logs, arena, row, last, blocks) < 0, row, threads
             )
 
-        if not self._graph.extreme_logs and attempt(logs=False):
+        if self._graph.extreme_logs is None and attempt(logs=False):
             return False
         return attempt(logs=True)
 

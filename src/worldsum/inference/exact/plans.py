@@ -46,7 +46,7 @@ class Plan(NamedTuple):
 
     @property
     def memory(self) -> int:
-        return 8 * self.program.arena_cells
+        return 8 * int(self.program.arena_cells)
 
 
 def make_plan(graph: FactorGraph, leaves: Leaves, tree: Tree, task: Task, rows: int = 1) -> Plan:
