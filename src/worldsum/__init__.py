@@ -8,18 +8,7 @@ from worldsum.errors import Error, ImpossibleEvidence, ModelError, ParseError, T
 if TYPE_CHECKING:
     from worldsum.examples import example
     from worldsum.formats import load
-    from worldsum.models.answers import (
-        BestWorld,
-        Cost,
-        Distribution,
-        Entailment,
-        Independence,
-        Joint,
-        LogZ,
-        Marginals,
-        Probability,
-        World,
-    )
+    from worldsum.models.answers import BestWorld, Cost, Distribution, Entailment, Independence, Joint, Marginals, World
     from worldsum.models.bayes import BayesNet
     from worldsum.models.likelihood import Likelihood
     from worldsum.models.logical import KnowledgeBase, MarkovLogic
@@ -27,6 +16,7 @@ if TYPE_CHECKING:
     from worldsum.models.model import Model
     from worldsum.models.nodes import CPT
     from worldsum.models.noisy import NoisyMax, NoisyOr
+    from worldsum.models.numeric import LogZ, Probability
     from worldsum.models.warming import warm_up
 
 __all__ = [
@@ -40,7 +30,8 @@ __all__ = [
 _HOMES = {
     "examples": "example",
     "formats": "load",
-    "models.answers": "BestWorld Cost Distribution Entailment Independence Joint LogZ Marginals Probability World",
+    "models.answers": "BestWorld Cost Distribution Entailment Independence Joint Marginals World",
+    "models.numeric": "LogZ Probability",
     "models.bayes": "BayesNet",
     "models.likelihood": "Likelihood",
     "models.logical": "KnowledgeBase MarkovLogic",

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
 from worldsum.cli import commands
+from worldsum.runtime.budget import METHODS
 
 
 def parse(arguments: Sequence[str] | None) -> Namespace:
@@ -79,9 +80,10 @@ def _model_options() -> ArgumentParser:
     evidence.add_argument("--do", action="append", metavar="A=a", help="set a variable from outside; needs --causal")
     evidence.add_argument("--causal", action="store_true", help="declare that the network's arrows are causes")
     budget = parser.add_argument_group("budget")
-    budget.add_argument("--method", default="auto", help="auto or exact")
+    budget.add_argument("--method", default="auto", help=", ".join(METHODS))
     budget.add_argument("--memory", metavar="SIZE", help="such as 2GB (default: half of what is free)")
-    budget.add_argument("--seconds", type=float, help="refuse work that would take longer (default: 30)")
+    budget.add_argument("--seconds", type=float, help="the time for an answer (default: 30)")
     budget.add_argument("--threads", type=int, help="default: every core")
-    budget.add_argument("--seed", type=int, help="makes samples repeatable")
+    budget.add_argument("--seed", type=int, help="makes samples and estimates repeatable")
+    budget.add_argument("--samples", type=int, help="a fixed amount of sampling for an estimate")
     return parser

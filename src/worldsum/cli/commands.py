@@ -17,6 +17,7 @@ from worldsum.errors import nearest
 from worldsum.examples import DESCRIPTIONS
 from worldsum.logic.syntax import unquoted
 from worldsum.models.model import Model
+from worldsum.models.numeric import Answer
 from worldsum.runtime.budget import format_bytes, format_seconds
 
 _LISTED_NAME = re.compile(r'(?:"(?:[^"\\]|\\.)*"|\([^)]*\)|[^,])+')
@@ -33,7 +34,7 @@ def query(model: Model, options: Namespace) -> Report:
     )
     title += f" given {given}" if given and title == formula else ""
     data = {"probability": answer, "log": _finite(answer.log), **_labels(answer)}
-    return Report(data, lambda: [(title, answer)])
+    return Report(data, lambda: [(title, answer)], verdict=_caveat(answer))
 
 
 def marginals(model: Model, options: Namespace) -> Report:
@@ -46,6 +47,7 @@ def marginals(model: Model, options: Namespace) -> Report:
         data,
         lambda: [(name, *pair) for name, states in shares.items() for pair in states.items()],
         ("variable", "state", "probability"),
+        _caveat(answer),
     )
 
 
@@ -57,15 +59,20 @@ def best_world(model: Model, options: Namespace) -> Report:
     data = {**described[0], "upper_bound": worlds[0].upper_bound, "exact": worlds[0].exact}
     rows = [(name, *(str(world[name]) for world in worlds)) for name in worlds[0]]
     rows.append(("log weight", *(number(world.log_weight) for world in worlds)))
+    rows += [] if worlds[0].exact else [("upper bound", number(worlds[0].upper_bound))]
+    verdict = "" if worlds[0].exact else "The best world found; a heavier one may exist."
     headers = ("state",) if options.top is None else tuple(f"#{rank + 1}" for rank in range(len(worlds)))
-    return Report(data if options.top is None else {**data, "top": described}, lambda: rows, ("variable", *headers))
+    return Report(
+        data if options.top is None else {**data, "top": described}, lambda: rows, ("variable", *headers), verdict
+    )
 
 
 def logz(model: Model, options: Namespace) -> Report:
     """the natural log of the total weight of the worlds"""
     answer = model.log_z(_given(options), **_budget(options))
     data = {"log_z": _finite(answer), "bounds": [_finite(bound) for bound in answer.bounds], **_labels(answer)}
-    return Report(data, lambda: [("ln Z", number(answer))])
+    bounds = [] if answer.exact else [("at least", number(answer.bounds[0])), ("at most", number(answer.bounds[1]))]
+    return Report(data, lambda: [("ln Z", number(answer)), *bounds], verdict=_caveat(answer))
 
 
 def entails(model: Model, options: Namespace) -> Report:
@@ -94,7 +101,7 @@ def sample(model: Model, options: Namespace) -> Report | None:
 
     frame = model.sample(options.n, _given(options), backend="arrow", **_budget(options))
     if options.json:
-        return Report({"samples": frame.to_pylist()}, list)
+        return Report({"samples": frame.to_pylist(), "exact": options.method in ("auto", "exact")}, list)
     with table_writer(options.output or sys.stdout.buffer) as write:
         write(frame)
     return None
@@ -190,7 +197,7 @@ def _given(options: Namespace) -> str | None:
 
 
 def _budget(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("method", "memory", "seconds", "threads", "seed")}
+    return {name: getattr(options, name) for name in ("method", "memory", "seconds", "threads", "seed", "samples")}
 
 
 def _names(lists: Iterable[str] | None, model: Model | None = None) -> list[str]:
@@ -202,7 +209,12 @@ def _names(lists: Iterable[str] | None, model: Model | None = None) -> list[str]
     return names
 
 
-def _labels(answer: ws.Probability | ws.LogZ) -> dict[str, object]:
+def _caveat(answer: Answer) -> str:
+    interval = "which gives no error" if answer.error is None else "with a 95% interval"
+    return "" if answer.exact else f"An estimate by {answer.method}, {interval}."
+
+
+def _labels(answer: Answer) -> dict[str, object]:
     return {"exact": answer.exact, "error": answer.error, "method": answer.method}
 
 

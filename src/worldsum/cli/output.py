@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from worldsum.formats.files import write_text
-from worldsum.models.answers import Probability
+from worldsum.models.numeric import Answer, Probability
 from worldsum.runtime.progress import reporting_to
 
 _BAR_WIDTH = 24
@@ -40,6 +40,8 @@ def write_report(report: Report, as_json: bool, path: str | None) -> None:
 
 
 def number(value: float) -> str:
+    if isinstance(value, Answer) and not value.exact:
+        return repr(value)
     if isinstance(value, Probability) and value < 1e-300 and value.log > -math.inf:
         exponent, fraction = divmod(value.log / math.log(10), 1)
         return f"{10**fraction:.6g}e{exponent:.0f}"

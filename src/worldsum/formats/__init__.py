@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -66,19 +66,29 @@ def score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
     """The answers as a frame (of pandas, for a file), or None once they are written to `output`."""
     from worldsum.formats.tables import table_writer
 
-    if output is None:
-        frames = [scorer.predict(batch) for batch in row_batches(rows)]
+    if not isinstance(rows, str | os.PathLike) and output is None:
+        frame = scorer.predict(next(row_batches(rows)))
         scorer.finish()
-        if not isinstance(rows, str | os.PathLike):
-            return frames[0]
-        import pyarrow as pa
+        return frame
+    frames: list[Any] = []
+    try:
+        with nullcontext(frames.append) if output is None else table_writer(output) as write:
+            for number, batch in enumerate(row_batches(rows)):
+                had_errors, frame = scorer.has_errors, scorer.predict(batch)
+                if number and had_errors != scorer.has_errors:
+                    raise _NewColumns
+                write(frame)
+            scorer.finish()
+    except _NewColumns:
+        scorer.start_again()
+        return score_rows(scorer, rows, output)
+    import pyarrow as pa
 
-        return pa.concat_tables(frames).to_pandas()
-    with table_writer(output) as write:
-        for batch in row_batches(rows):
-            write(scorer.predict(batch))
-        scorer.finish()
-    return None
+    return pa.concat_tables(frames).to_pandas() if output is None else None
+
+
+class _NewColumns(Exception):
+    """A batch needed an estimate, and the batches before it have no columns for errors."""
 
 
 def _format(path: Path, formats: dict[str, str], content: str) -> Any:

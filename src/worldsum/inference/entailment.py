@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
 from worldsum.factors.graph import FactorGraph
 from worldsum.inference.exact.execution import Findings
-from worldsum.logic.sat import Clauses
-from worldsum.runtime.arrays import starts_of
+from worldsum.logic.sat import solve
+from worldsum.runtime.arrays import States, starts_of
 
 
 class PossibleWorlds:
@@ -24,17 +25,20 @@ class PossibleWorlds:
         self._literals = np.arange(1, self._starts[-1] + 1)
         binary = self._starts[:-1][graph.sizes == 2]
         self._literals[binary] = -self._literals[binary + 1]
-        self._clauses = Clauses(self._encode(findings), seconds)
+        self._clauses, self._seconds = list(self._encode(findings)), seconds
 
-    def find(self, states: dict[int, int]) -> list[int] | None:
-        """A possible world that has these states."""
-        true = self._clauses.solve([self._of(variable)[state] for variable, state in states.items()])
+    def find(self, states: dict[int, int], near: States | None = None) -> list[int] | None:
+        """A possible world that has these states. The search starts from `near`."""
+        wanted = [[self._of(variable)[state]] for variable, state in states.items()]
+        preferred = -self._literals
+        if near is not None:
+            preferred[self._starts[:-1] + near] *= -1
+        true = solve(chain(self._clauses, wanted), self._seconds, () if near is None else preferred.tolist())
         if true is None:
             return None
-        return [
-            next(state for state, literal in enumerate(self._of(variable)) if (abs(literal) in true) == (literal > 0))
-            for variable in range(len(self._graph.sizes))
-        ]
+        holds = np.isin(np.abs(self._literals), list(true)) == (self._literals > 0)
+        firsts = np.minimum.reduceat(np.where(holds, np.arange(len(holds)), len(holds)), self._starts[:-1])
+        return (firsts - self._starts[:-1]).tolist()
 
     def _of(self, variable: int) -> list[int]:
         return self._literals[self._starts[variable] : self._starts[variable + 1]].tolist()

@@ -3,39 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldsum.errors import ImpossibleEvidence, TooLarge, unknown
+from worldsum.errors import Error, ImpossibleEvidence, TooLarge, unknown
 from worldsum.factors.graph import FactorGraph, GraphBuilder
+from worldsum.inference import approximate
+from worldsum.inference.choice import decide
 from worldsum.inference.evidence import Evidence, Weights, evidence_from
 from worldsum.inference.exact.engine import Engine
-from worldsum.inference.exact.execution import Findings, Results
+from worldsum.inference.exact.execution import Findings, Results, gathered
 from worldsum.inference.exact.plans import OPERATION_SECONDS
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PROBABILITIES, TINY
+from worldsum.inference.outcomes import EXACT, Best, Total
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test, factors_of
-from worldsum.runtime.arrays import Floats, Ints, States
-from worldsum.runtime.budget import Budget, format_bytes, make_budget
+from worldsum.runtime.arrays import Ints, States
+from worldsum.runtime.budget import Budget, format_bytes, positive_seconds
 from worldsum.runtime.cache import Cache
 
-METHODS = ("auto", "exact")
-_OPTIONS = ("memory", "seconds", "threads", "seed", "method")
-_DEFAULT_BUDGET = Budget()
-
-
-def budget_from(options: Mapping[str, object]) -> Budget:
-    """The budget that a call's options give. An exact answer needs no `seed`."""
-    if not options:
-        return _DEFAULT_BUDGET
-    for option in options:
-        if option not in _OPTIONS:
-            raise unknown("option", option, _OPTIONS)
-    if options.get("method", "auto") not in METHODS:
-        raise unknown("method", options["method"], METHODS)
-    return make_budget(options.get("memory"), options.get("seconds"), options.get("threads"))
+Chance: TypeAlias = tuple[float, float, float, str]  # a probability, its log, its error and the method
 
 
 class Problem(NamedTuple):
@@ -95,8 +84,21 @@ class Reasoner:
         defined = [define(builder, formula) for formula in formulas]
         return Engine(builder.build()), defined
 
-    def probability(self, event: Proposition, evidence: Evidence, budget: Budget) -> tuple[float, float]:
-        """P(event | evidence), and its log."""
+    def probability(self, event: Proposition, evidence: Evidence, budget: Budget) -> Chance:
+        """P(event | evidence)."""
+
+        def estimate(budget: Budget) -> Chance:
+            plain = isinstance(event, Test) and sum(event.allowed) == 1
+            engine, findings, defined = self.problem(evidence, [] if plain else [event])
+            variable, allowed = event if isinstance(event, Test) and plain else (defined[0], IS_TRUE)
+            results, places = approximate.questions.marginals(engine, findings, [variable], budget)
+            cell = places.item(variable) + allowed.index(True)
+            error = 0.0 if results.errors is None else results.errors.item(cell, 0)
+            return results.probabilities.item(cell, 0), results.logs().item(cell, 0), error, results.method
+
+        return decide(budget, lambda: self._exact_probability(event, evidence, budget), estimate)
+
+    def _exact_probability(self, event: Proposition, evidence: Evidence, budget: Budget) -> Chance:
         if isinstance(event, Test):
             engine, findings, _ = self.problem(evidence)
             variable, allowed = event
@@ -107,72 +109,93 @@ class Reasoner:
             allowed = IS_TRUE
         results, places = engine.marginals(findings, [variable], budget)
         first = places.item(variable)
-        shares = _possible(results).cells[PROBABILITIES + first : PROBABILITIES + first + len(allowed), 0].tolist()
+        shares = results.possible().cells[PROBABILITIES + first : PROBABILITIES + first + len(allowed), 0].tolist()
         inside = shares[allowed.index(True)] if sum(allowed) == 1 else sum(compress(shares, allowed)) / sum(shares)
         if inside >= TINY:
-            return inside, math.log(inside)
-        return inside, float(np.logaddexp.reduce(results.logs()[first : first + len(allowed), 0][list(allowed)]))
+            return inside, math.log(inside), 0.0, EXACT
+        return (
+            inside,
+            float(np.logaddexp.reduce(results.logs()[first : first + len(allowed), 0][list(allowed)])),
+            0.0,
+            EXACT,
+        )
 
-    def _ratio(self, part: Evidence, whole: Evidence, budget: Budget) -> tuple[float, float]:
+    def _ratio(self, part: Evidence, whole: Evidence, budget: Budget) -> Chance:
         """A conjunction is cheapest as more evidence, which narrows the graph where a gate would widen it."""
-        below, above = (_possible(self._total(whole, budget)).cells[:, 0], self._total(part, budget).cells[:, 0])
-        if above[MANTISSA] == 0:
-            return 0.0, -math.inf
-        shift = above.item(LOG_SCALE) - below.item(LOG_SCALE)
-        log = min(math.log(above[MANTISSA]) - math.log(below[MANTISSA]) + shift, 0.0)
-        return min(above.item(MANTISSA) / below.item(MANTISSA), 1.0) if shift == 0 else math.exp(log), log
+        budget = budget._replace(seconds=budget.seconds / 2)
+        below, above = (engine.total(findings, budget) for engine, findings, _ in map(self.problem, (whole, part)))
+        (below_mantissa, below_scale), (mantissa, scale) = (
+            results.cells[[MANTISSA, LOG_SCALE], 0].tolist() for results in (below.possible(), above)
+        )
+        if mantissa == 0:
+            return 0.0, -math.inf, 0.0, EXACT
+        log = min(math.log(mantissa) - math.log(below_mantissa) + (scale - below_scale), 0.0)
+        return min(mantissa / below_mantissa, 1.0) if scale == below_scale else math.exp(log), log, 0.0, EXACT
 
-    def _total(self, evidence: Evidence, budget: Budget) -> Results:
-        engine, findings, _ = self.problem(evidence)
-        return engine.total(findings, budget)
+    def log_z(self, evidence: Evidence, budget: Budget) -> Total:
+        return self.log_total(evidence, budget).shifted(self.graph.log_constant)
 
-    def log_z(self, evidence: Evidence, budget: Budget) -> float:
-        return self.log_total(evidence, budget) + self.graph.log_constant
-
-    def log_total(self, evidence: Evidence, budget: Budget) -> float:
+    def log_total(self, evidence: Evidence, budget: Budget) -> Total:
         """log Z without the graph's constant, which would only cost digits in a ratio."""
-        return self._total(evidence, budget).log_totals().item()
+        engine, findings, _ = self.problem(evidence)
+        return decide(
+            budget,
+            lambda: Total.exactly(engine.total(findings, budget).log_totals().item()),
+            lambda budget: approximate.questions.total(engine, findings, budget),
+        )
 
     def marginals(self, wanted: list[int] | range, evidence: Evidence, budget: Budget) -> tuple[Results, Ints]:
         engine, findings, _ = self.problem(evidence)
-        results, places = engine.marginals(findings, wanted, budget)
-        return _possible(results), places
+        results, places = decide(
+            budget,
+            lambda: engine.marginals(findings, wanted, budget),
+            lambda budget: approximate.questions.marginals(engine, findings, wanted, budget),
+        )
+        return results.possible(), places
 
-    def joint(self, variables: list[int], evidence: Evidence, budget: Budget) -> tuple[Floats, Floats]:
-        """Probabilities and their logs, with an axis for each of the binary or distinct `variables`."""
+    def joint(self, variables: list[int], evidence: Evidence, budget: Budget) -> Results:
+        """A cell for each combination of the states of binary or distinct `variables`, the last changing fastest."""
         repeats = [place for place, variable in enumerate(variables) if variable in variables[:place]]
         engine, findings, copies = self.problem(evidence, [Test(variables[place], IS_TRUE) for place in repeats])
         copy_at = dict(zip(repeats, copies))
         variables = [copy_at.get(place, variable) for place, variable in enumerate(variables)]
-        results, axes = engine.joint(findings, variables, budget)
-        shape, order = engine.graph.sizes[axes], [axes.index(variable) for variable in variables]
-        probabilities, logs = _possible(results).probabilities, results.logs()
-        return probabilities.reshape(shape).transpose(order), logs.reshape(shape).transpose(order)
+        cells = math.prod(engine.graph.sizes[variables].tolist())
+        _check_fits(48.0 * cells, "this joint table needs", "ask for fewer variables", budget)
 
-    def best(
-        self, over: list[int] | None, count: int, evidence: Evidence, budget: Budget
-    ) -> list[tuple[float, States]]:
+        def exact() -> Results:
+            results, axes = engine.joint(findings, variables, budget)
+            wide_axes = [axis for axis in axes if engine.graph.sizes[axis] > 1]
+            order = [wide_axes.index(variable) for variable in variables if variable in wide_axes]
+            return gathered(
+                [results.possible()], np.arange(cells).reshape(engine.graph.sizes[wide_axes]).transpose(order).ravel()
+            )
+
+        return decide(budget, exact, lambda budget: approximate.questions.joint(engine, findings, variables, budget))
+
+    def best(self, over: list[int] | None, count: int, evidence: Evidence, budget: Budget) -> list[Best]:
         from worldsum.inference.exact.worlds import best_worlds
 
         engine, findings, _ = self.problem(evidence)
-        worlds = best_worlds(engine, findings, over, count, budget)
-        if not worlds:
-            raise ImpossibleEvidence
-        return [(log_weight + self.graph.log_constant, world) for log_weight, world in worlds]
+        worlds = decide(
+            budget if count == 1 else only_exact(budget, "a list of the best worlds"),
+            lambda: best_worlds(engine, findings, over, count, budget),
+            lambda budget: [approximate.questions.best(engine, findings, over, budget)],
+        )
+        return [world.shifted(self.graph.log_constant) for world in worlds]
 
-    def sample(self, count: int, seed: int | None, evidence: Evidence, budget: Budget) -> States:
+    def sample(self, count: int, evidence: Evidence, budget: Budget) -> tuple[States, bool]:
+        """Worlds as (variables, count), and whether they are exact. They are, unless an estimate is asked for."""
         from worldsum.inference.exact.worlds import sample_worlds
 
         engine, findings, _ = self.problem(evidence)
-        if not budget.holds(needed := count * (5 * len(findings.states) + 40)):
-            raise TooLarge(
-                f"{count:,} samples need about {format_bytes(budget.needed_for(needed))} of memory, and "
-                f"{format_bytes(budget.total_bytes())} is allowed; draw fewer at a time"
-            )
-        worlds = sample_worlds(engine, findings, count, np.random.default_rng(seed), budget)
-        if worlds is None:
-            raise ImpossibleEvidence
-        return worlds
+        _check_fits(count * (5 * len(findings.states) + 40), f"{count:,} samples need", "draw fewer at a time", budget)
+        if budget.method == "bp":
+            raise Error("belief propagation draws no samples; use method='estimate'")
+        return decide(
+            budget._replace(method="exact") if budget.method == "auto" else budget,
+            lambda: (sample_worlds(engine, findings, count, np.random.default_rng(budget.seed), budget), True),
+            lambda budget: (approximate.questions.samples(engine, findings, count, budget), False),
+        )
 
     def counterexample(self, claim: Proposition, evidence: Evidence, budget: Budget) -> list[int] | None:
         """A possible world in which the claim fails."""
@@ -190,7 +213,7 @@ class Reasoner:
     ) -> tuple[float, int, float, int]:
         """The multiplications, bytes, seconds and slices of a question's plan."""
         engine, findings, _ = self.problem(evidence)
-        effort = None if search_seconds is None else make_budget(seconds=search_seconds).seconds / OPERATION_SECONDS
+        effort = None if search_seconds is None else positive_seconds(search_seconds) / OPERATION_SECONDS
         if question == "marginals":
             plans = [plan for plan, _ in engine.marginal_plans(findings, wanted or [], budget, effort)]
         elif question in ("log_z", "most_likely"):
@@ -203,7 +226,26 @@ class Reasoner:
         return (multiplications, max(plan.memory for plan in plans), seconds, max(plan.slices for plan in plans))
 
 
-def _possible(results: Results) -> Results:
-    if results.cells.item(MANTISSA, 0) == 0:
-        raise ImpossibleEvidence
-    return results
+def rows_of(engine: Engine, findings: Findings, wanted: list[int], budget: Budget) -> Results:
+    """Marginals of the `wanted` variables in rising order for each row, or with none, each row's total."""
+    from worldsum.inference.exact.rows import answer_rows
+
+    return decide(
+        budget,
+        lambda: answer_rows(engine, findings, wanted, budget),
+        lambda budget: approximate.questions.rows(engine, findings, wanted, budget),
+    )
+
+
+def only_exact(budget: Budget, what: str) -> Budget:
+    if budget.method not in ("auto", "exact"):
+        raise Error(f"{what} is only found exactly, so it takes no method='{budget.method}'")
+    return budget._replace(method="exact")
+
+
+def _check_fits(needed: float, subject: str, advice: str, budget: Budget) -> None:
+    if not budget.holds(needed):
+        raise TooLarge(
+            f"{subject} about {format_bytes(budget.needed_for(needed))} of memory, and "
+            f"{format_bytes(budget.total_bytes())} is allowed; {advice}"
+        )

@@ -3,34 +3,32 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from worldsum.errors import TooLarge
 from worldsum.runtime.progress import report
+from worldsum.runtime.tasks import checkpoint
 
 _PROPAGATIONS_BETWEEN_CHECKS = 1_000_000
 
 
-class Clauses:
-    """Clauses over variables 1, 2, ..., in which a negative number is a negated variable."""
+def solve(clauses: Iterable[list[int]], seconds: float, preferred: Sequence[int] = ()) -> set[int] | None:
+    """The true variables of a solution, or None if there is none.
 
-    def __init__(self, clauses: Iterable[list[int]], seconds: float) -> None:
-        from pysat.solvers import Minisat22
+    Variables are 1, 2, ..., and a negative number is a negated one. The `preferred` literals are tried first.
+    """
+    from pysat.solvers import Minisat22
 
-        self._seconds = seconds
-        self._deadline = time.monotonic() + seconds
-        self._solver = Minisat22()
-        for clause in clauses:
-            self._solver.add_clause(clause)
-
-    def solve(self, assumptions: list[int]) -> set[int] | None:
-        """The true variables of a solution, or None if there is none."""
+    deadline = time.monotonic() + seconds
+    with Minisat22(bootstrap_with=clauses) as solver:
+        solver.set_phases(preferred)
         while True:
             # Short turns, without the solver's own signal handler, leave Ctrl-C to Python.
-            self._solver.prop_budget(_PROPAGATIONS_BETWEEN_CHECKS)
-            satisfiable = self._solver.solve_limited(assumptions, expect_interrupt=True)
+            solver.prop_budget(_PROPAGATIONS_BETWEEN_CHECKS)
+            satisfiable = solver.solve_limited(expect_interrupt=True)
             if satisfiable is not None:
-                return {literal for literal in self._solver.get_model() if literal > 0} if satisfiable else None
-            if time.monotonic() > self._deadline:
-                raise TooLarge(f"the logic was not decided in the {self._seconds:g} s allowed; raise `seconds`")
+                return {literal for literal in solver.get_model() if literal > 0} if satisfiable else None
+            if time.monotonic() > deadline:
+                raise TooLarge(f"the logic was not decided in the {seconds:g} s allowed; raise `seconds`")
             report("Searching for a world")
+            checkpoint()

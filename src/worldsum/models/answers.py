@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
@@ -13,59 +14,15 @@ import numpy as np
 from worldsum.errors import UnknownName, listing, unknown
 from worldsum.inference.exact.execution import Results
 from worldsum.inference.exact.run import TINY
+from worldsum.inference.outcomes import EXACT, Best
+from worldsum.models.numeric import Answer, Probability, probability
 from worldsum.models.states import State, States
 from worldsum.models.vocabulary import find_name
-from worldsum.runtime.arrays import Floats, Ints
+from worldsum.runtime.arrays import Floats, Ints, spans_of
 from worldsum.runtime.budget import format_bytes, format_seconds
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
-
-
-class Answer:
-    """How an answer was found. `error` is half the width of a 95% interval."""
-
-    __slots__ = ()
-
-    @property
-    def exact(self) -> bool:
-        return True
-
-    @property
-    def error(self) -> float | None:
-        return 0.0
-
-    @property
-    def method(self) -> str:
-        return "exact"
-
-
-class Probability(float, Answer):
-    """A float whose `log` is right even where the float itself underflows to 0."""
-
-    __slots__ = ("_log",)
-    _log: float
-
-    @property
-    def log(self) -> float:
-        return math.log(self) if self >= TINY else getattr(self, "_log", -math.inf)
-
-
-def probability(value: float, log: float) -> Probability:
-    answer = Probability(value)
-    if value < TINY:
-        answer._log = log
-    return answer
-
-
-class LogZ(float, Answer):
-    """The natural log of a total weight."""
-
-    __slots__ = ()
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return float(self), float(self)
 
 
 class _Table(Mapping[Key, Value], Answer):
@@ -75,6 +32,53 @@ class _Table(Mapping[Key, Value], Answer):
 
     def __repr__(self) -> str:
         return "{" + listing([f"{key!r}: {value!r}" for key, value in self.items()], most=64) + "}"
+
+
+class _Chances(_Table[Key, Value]):
+    """A table over the probabilities of some results. Its `error` is the largest of theirs."""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self._method = results, results.method
+
+    @cached_property
+    def _shares(self) -> list[float]:
+        return self._results.probabilities[:, 0].tolist()
+
+    @property
+    def _error(self) -> float:
+        return float(self.errors.max(initial=0.0))
+
+    @property
+    @abstractmethod
+    def _cells(self) -> Ints:
+        """Where each entry of `array` is in the results."""
+
+    @property
+    def array(self) -> Floats:
+        """The probabilities in one array: end to end for marginals, with an axis for each target for a joint table."""
+        return self._results.probabilities[self._cells, 0]
+
+    @property
+    def errors(self) -> Floats:
+        """The error of each entry of `array`; NaN where it is unknown."""
+        errors = self._results.errors
+        return np.zeros(self._cells.shape) if errors is None else errors[self._cells, 0]
+
+    def _at(self, cell: int) -> Probability:
+        share, errors = self._shares[cell], self._results.errors
+        error = 0.0 if errors is None else errors.item(cell, 0)
+        method = self._method if error or errors is None else EXACT  # an estimate's narrow parts are exact
+        return probability(share, self._results.tiny_log(cell) if share < TINY else 0.0, error, method)
+
+    def _frame(self, columns: dict[str, Any], backend: str) -> Any:
+        """With a column of probabilities, and of errors if they are estimates."""
+        from worldsum.models.frames import make_frame
+
+        for name, numbers in {"probability": self.array, **({} if self.exact else {"error": self.errors})}.items():
+            while name in columns:
+                name += "_"
+            columns[name] = numbers.ravel()
+        return make_frame(columns, backend)
 
 
 class Distribution(_Table[State, Probability]):
@@ -94,12 +98,21 @@ class Distribution(_Table[State, Probability]):
     def __len__(self) -> int:
         return len(self._states)
 
+    @property
+    def _method(self) -> str:
+        return max(self.values(), key=lambda share: not share.exact).method
 
-class Marginals(_Table[str, Distribution]):
+    @property
+    def _error(self) -> float:
+        return max(math.nan if share.error is None else share.error for share in self.values())
+
+
+class Marginals(_Chances[str, Distribution]):
     """The distribution of each target: `marginals["Rain"][True]`."""
 
     def __init__(self, targets: Mapping[str, int], states: Sequence[States], results: Results, places: Ints) -> None:
-        self._targets, self._states, self._results, self._places = targets, states, results, places
+        super().__init__(results)
+        self._targets, self._states, self._places = targets, states, places
 
     def __getitem__(self, name: str) -> Distribution:
         found = find_name(self._targets, name)
@@ -114,77 +127,64 @@ class Marginals(_Table[str, Distribution]):
     def __len__(self) -> int:
         return len(self._targets)
 
-    @cached_property
-    def _shares(self) -> list[float]:
-        return self._results.probabilities[:, 0].tolist()
-
-    def _at(self, cell: int) -> Probability:
-        share = self._shares[cell]
-        return Probability(share) if share >= TINY else probability(share, self._results.tiny_log(cell))
-
     def _spans(self) -> Iterator[tuple[str, tuple[State, ...], int]]:
         places, states = self._places.tolist(), self._states
         return ((name, states[variable].labels, places[variable]) for name, variable in self._targets.items())
 
-    @property
-    def array(self) -> Floats:
-        """Every probability in one flat array, target by target and state by state."""
-        return np.array(
-            [share for _, labels, first in self._spans() for share in self._shares[first : first + len(labels)]]
-        )
+    @cached_property
+    def _cells(self) -> Ints:
+        variables = np.fromiter(self._targets.values(), np.int64)
+        return spans_of(self._places[variables], np.diff(self._places)[variables])
 
     def to_dict(self) -> dict[str, dict[State, float]]:
-        """Plain dictionaries of plain floats."""
-        shares = self._shares
+        """Plain dictionaries. Their values are plain floats too, unless they are estimates."""
+        shares = self._shares if self.exact else [self._at(cell) for cell in range(len(self._shares))]
         return {name: dict(zip(labels, shares[first : first + len(labels)])) for name, labels, first in self._spans()}
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A row for each state of each target, with columns variable, state and probability."""
-        from worldsum.models.frames import make_frame
-
         pairs = [(name, str(label)) for name, labels, _ in self._spans() for label in labels]
-        columns = {"variable": [name for name, _ in pairs], "state": [state for _, state in pairs]}
-        return make_frame({**columns, "probability": self.array}, backend)
+        return self._frame({"variable": [name for name, _ in pairs], "state": [state for _, state in pairs]}, backend)
 
 
-class Joint(_Table[tuple[State, ...], Probability]):
+class Joint(_Chances[tuple[State, ...], Probability]):
     """The probability of each combination of the targets' states: `joint[True, "wet"]`."""
 
-    def __init__(self, targets: Sequence[str], states: Sequence[States], shares: Floats, logs: Floats) -> None:
-        self._targets, self._states, self._shares, self._logs = tuple(targets), states, shares, logs
+    def __init__(self, targets: Sequence[str], states: Sequence[States], results: Results) -> None:
+        super().__init__(results)
+        self._targets, self._states = tuple(targets), states
 
     @property
     def targets(self) -> tuple[str, ...]:
         return self._targets
 
     @property
-    def array(self) -> Floats:
-        """The probabilities, with an axis for each target."""
-        return self._shares.copy()
+    def _cells(self) -> Ints:
+        return np.arange(len(self)).reshape([len(states) for states in self._states])
 
     def __getitem__(self, key: tuple[State, ...]) -> Probability:
         key = key if isinstance(key, tuple) else (key,)
         if len(key) != len(self._targets):
             raise UnknownName(f"expected a state for each of {listing(self._targets)}, not {key!r}")
-        cell = tuple(states.number(state, name) for name, states, state in zip(self._targets, self._states, key))
-        return probability(self._shares.item(cell), self._logs.item(cell))
+        cell = 0
+        for name, states, state in zip(self._targets, self._states, key):
+            cell = cell * len(states) + states.number(state, name)
+        return self._at(cell)
 
     def __iter__(self) -> Iterator[tuple[State, ...]]:
         return product(*(states.labels for states in self._states))
 
     def __len__(self) -> int:
-        return self._shares.size
+        return len(self._results.probabilities)
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A row for each combination, with a column for each target and one for the probability."""
-        from worldsum.models.frames import Coded, make_frame
+        from worldsum.models.frames import Coded
 
-        codes = np.indices(self._shares.shape).reshape(len(self._targets), -1)
-        columns = {name: Coded(column, states) for name, column, states in zip(self._targets, codes, self._states)}
-        last = "probability"
-        while last in columns:
-            last += "_"
-        return make_frame({**columns, last: self._shares.ravel()}, backend)
+        codes = np.indices(self._cells.shape).reshape(len(self._targets), -1)
+        return self._frame(
+            {name: Coded(column, states) for name, column, states in zip(self._targets, codes, self._states)}, backend
+        )
 
 
 class World(_Table[str, State]):
@@ -209,9 +209,11 @@ class World(_Table[str, State]):
 class BestWorld(World):
     """A world with the log of its weight, which is not divided by the total."""
 
-    def __init__(self, states: Iterable[tuple[str, State]], log_weight: float) -> None:
+    def __init__(self, states: Iterable[tuple[str, State]], best: Best) -> None:
         super().__init__(states)
-        self._log_weight = log_weight
+        self._log_weight, self._upper_bound = float(best.log_weight), float(best.upper_bound)
+        self._error = self._upper_bound - self._log_weight
+        self._method = best.method if self._error else EXACT
 
     @property
     def log_weight(self) -> float:
@@ -219,8 +221,12 @@ class BestWorld(World):
 
     @property
     def upper_bound(self) -> float:
-        """No world that it was chosen from has a greater log weight."""
-        return self._log_weight
+        """No world that it was chosen from has a greater log weight. It is `exact` if the two meet."""
+        return self._upper_bound
+
+    def __repr__(self) -> str:
+        gap = f" (the best found: log weight {self._log_weight:.6g}, and none above {self._upper_bound:.6g})"
+        return super().__repr__() + ("" if self.exact else gap)
 
 
 class Entailment(NamedTuple):

@@ -14,26 +14,16 @@ import numpy as np
 from worldsum.errors import Error, ImpossibleEvidence, listing
 from worldsum.factors.graph import FactorGraph
 from worldsum.inference.evidence import NO_EVIDENCE, Evidence, evidence_from
-from worldsum.inference.reasoner import Reasoner, budget_from
+from worldsum.inference.reasoner import Reasoner
 from worldsum.logic.parser import parse_query
 from worldsum.logic.propositions import Proposition
 from worldsum.logic.syntax import Formula, Source
-from worldsum.models.answers import (
-    BestWorld,
-    Cost,
-    Entailment,
-    Independence,
-    Joint,
-    LogZ,
-    Marginals,
-    Probability,
-    World,
-    probability,
-)
+from worldsum.models.answers import BestWorld, Cost, Entailment, Independence, Joint, Marginals, World
+from worldsum.models.numeric import LogZ, Probability, log_z, probability
 from worldsum.models.states import State
 from worldsum.models.vocabulary import Given, Names, Vocabulary, name_list, source_of
 from worldsum.runtime.arrays import Floats
-from worldsum.runtime.budget import whole_number
+from worldsum.runtime.budget import budget_from, whole_number
 from worldsum.runtime.cache import Cache
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -47,6 +37,7 @@ class Options(TypedDict, total=False):
     threads: int | None
     seed: int | None
     method: str
+    samples: int | None
 
 
 class Structure(NamedTuple):
@@ -129,14 +120,14 @@ class Model(ABC):
         if not chosen:
             raise Error("a joint distribution needs at least one target")
         try:
-            tables = self._reasoner.joint(list(chosen.values()), evidence, budget)
+            results = self._reasoner.joint(list(chosen.values()), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return Joint(list(chosen), [self._vocabulary.states[variable] for variable in chosen.values()], *tables)
+        return Joint(list(chosen), [self._vocabulary.states[variable] for variable in chosen.values()], results)
 
     def log_z(self, given: Given = None, **options: Unpack[Options]) -> LogZ:
         """The natural log of the weight of the worlds where the evidence holds; -inf if there is none."""
-        return LogZ(self._reasoner.log_z(self._with_given(given), budget_from(options)))
+        return log_z(self._reasoner.log_z(self._with_given(given), budget_from(options)))
 
     def most_likely(self, over: Names | None = None, given: Given = None, **options: Unpack[Options]) -> BestWorld:
         """The heaviest world. With `over`, the best states of those variables, the others summed out."""
@@ -153,9 +144,7 @@ class Model(ABC):
             worlds = self._reasoner.best(maximised, whole_number("k", k, least=1), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return [
-            BestWorld(self._vocabulary.labelled(chosen, world.tolist()), log_weight) for log_weight, world in worlds
-        ]
+        return [BestWorld(self._vocabulary.labelled(chosen, best.world.tolist()), best) for best in worlds]
 
     def sample(
         self, n: int, given: Given = None, seed: int | None = None, backend: str = "pandas", **options: Any
@@ -163,16 +152,18 @@ class Model(ABC):
         """`n` independent worlds, as a frame of categorical columns. `backend` is pandas, polars or arrow."""
         from worldsum.models.frames import Coded, check_backend, make_frame
 
-        budget, evidence, variables = budget_from(options), self._with_given(given), self._vocabulary
+        budget, evidence, variables = budget_from({**options, "seed": seed}), self._with_given(given), self._vocabulary
         check_backend(backend)
-        seed = None if seed is None else whole_number("seed", seed)
         try:
-            worlds = self._reasoner.sample(whole_number("n", n), seed, evidence, budget)
+            worlds, exact = self._reasoner.sample(whole_number("n", n), evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
-        return make_frame(
+        frame = make_frame(
             {name: Coded(*pair) for name, *pair in zip(variables.names, worlds, variables.states)}, backend
         )
+        if backend == "pandas":
+            frame.attrs["exact"] = exact
+        return frame
 
     def entails(self, formula: str, given: Given = None, **options: Unpack[Options]) -> Entailment:
         """Whether the formula holds in every possible world. Logic decides this, never a probability."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from worldsum.errors import Error, ImpossibleEvidence, unknown
 from worldsum.inference.exact.execution import Findings, Results
-from worldsum.inference.exact.rows import answer_rows
 from worldsum.inference.exact.run import MANTISSA
+from worldsum.inference.reasoner import only_exact, rows_of
 from worldsum.logic.propositions import Proposition
 from worldsum.models.columns import Cells, match_columns
 from worldsum.models.frames import Rows
@@ -48,6 +48,7 @@ class Scorer:
         self._variables: dict[str, int] = {}
         self._formulas: dict[str, Proposition] = {}
         self._order: list[str] = []
+        self.has_errors = False  # once a row has been estimated, every frame gets columns of errors
         words = model._vocabulary
         for target in targets:
             if target in words.numbers or target in words.predicates or parse_atom(target):
@@ -72,14 +73,21 @@ class Scorer:
             if name in cells:
                 raise Error(f"the column '{name}' cannot be kept, since an answer has that name")
 
-        answers = np.empty((len(cells), len(rows)))
+        answers = np.zeros((2 * len(cells), len(rows)))
         for span, results, places, impossible in self._batches(rows):
-            answers[:, span] = results.probabilities[[places[target] + state for target, state in cells.values()]]
+            chosen = [places[target] + state for target, state in cells.values()]
+            answers[: len(cells), span] = results.probabilities[chosen]
+            if results.errors is not None:
+                answers[len(cells) :, span], self.has_errors = results.errors[chosen], True
             if impossible.any():
                 answers[:, span][:, impossible] = np.nan
                 self._impossible_count += int(impossible.sum())
                 self._first_impossible = self._first_impossible or rows.place(span.start + int(impossible.argmax()))
-        return rows.beside([rows.names.index(name) for name in dict.fromkeys(self._keep)], list(cells), answers)
+        names = [*cells, *(f"{name} error" for name in cells if self.has_errors)]
+        return rows.beside([rows.names.index(name) for name in dict.fromkeys(self._keep)], names, answers[: len(names)])
+
+    def start_again(self) -> None:
+        self._impossible_count, self._first_impossible = 0, ""
 
     def finish(self) -> None:
         if self._refuses and (count := self._impossible_count):
@@ -91,7 +99,8 @@ class Scorer:
             )
 
     def log_likelihood(self, rows: Rows) -> Floats:
-        log_z = self._model._reasoner.log_total(self._evidence, self._budget)
+        self._budget = only_exact(self._budget, "a log-likelihood")
+        log_z = self._model._reasoner.log_total(self._evidence, self._budget).log
         logs = np.empty(len(rows))
         for span, results, _, impossible in self._batches(rows):
             logs[span] = -np.inf if log_z == -np.inf else np.where(impossible, -np.inf, results.log_totals() - log_z)
@@ -116,7 +125,7 @@ class Scorer:
             findings, clashes = _findings(
                 shared, run_tasks(methodcaller("read", rows, span), columns, threads), span.stop - first
             )
-            results = answer_rows(engine, findings, wanted, budget)
+            results = rows_of(engine, findings, wanted, budget)
             yield (
                 span,
                 results,

@@ -7,10 +7,11 @@ from worldsum.runtime.budget import Budget
 from worldsum.runtime.kernel import forced_tier
 
 
-def warm_up() -> None:
+def warm_up(estimates: bool = False) -> None:
     """Compile every kernel now, or load it from the disk cache, so that no later call pauses to do so.
 
     Kernels start as plain Python and are compiled once that pays. Call this before timing or serving.
+    The kernels of estimates are left out unless `estimates` is true.
     """
     names = [str(number) for number in range(16)]
     pairs = [(first, second) for first in names for second in names if first < second]
@@ -20,4 +21,8 @@ def warm_up() -> None:
         dense.marginals(memory="200kB")
         dense.most_likely()
         net = BayesNet([CPT("A", 0.5), CPT("B", {False: 0.1, True: 0.8}, "A"), CPT("C", 0.5)])
-        net._reasoner.sample(1, 0, net._with_given("B"), Budget())
+        net._reasoner.sample(1, net._with_given("B"), Budget())
+        for method in ("importance", "gibbs", "bp") if estimates else ():
+            dense.log_z(method=method, samples=1)
+        if estimates:
+            dense.most_likely(method="estimate", samples=2)

@@ -20,3 +20,8 @@ def starts_of(lengths: "Ints | Flags | list[int]") -> Ints:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+def spans_of(starts: Ints, lengths: Ints) -> Ints:
+    """The indices of several runs, end to end."""
+    return np.repeat(starts - starts_of(lengths)[:-1], lengths) + np.arange(lengths.sum())

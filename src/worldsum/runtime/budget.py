@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from worldsum.errors import Error
+from worldsum.errors import Error, unknown
+
+METHODS = ("auto", "exact", "estimate", "importance", "gibbs", "bp")
+_OPTIONS = ("memory", "seconds", "threads", "method", "seed", "samples")
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
@@ -25,6 +29,10 @@ class Budget(NamedTuple):
     memory: int | None = None
     seconds: float = 30.0
     threads: int | None = None
+    method: str = "auto"
+    seed: int | None = None
+    samples: int | None = None  # a fixed amount of sampling, in place of stopping at a small error
+    deadline: float = math.inf  # by `clock`, once an estimate has begun
 
     def total_bytes(self) -> int:
         return _free_memory() // 2 if self.memory is None else self.memory
@@ -48,15 +56,33 @@ class Budget(NamedTuple):
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def make_budget(memory: object = None, seconds: object = None, threads: object = None) -> Budget:
-    """A budget from a user's options."""
-    if seconds is not None and not (isinstance(seconds, Real) and float(seconds) > 0):
+_DEFAULT = Budget()
+
+
+def budget_from(options: Mapping[str, object]) -> Budget:
+    """The budget that a call's options give."""
+    if not options:
+        return _DEFAULT
+    given: dict[str, Any] = {}
+    for option, value in options.items():
+        if option not in _OPTIONS:
+            raise unknown("option", option, _OPTIONS)
+        if value is None:
+            continue
+        if option == "method" and value not in METHODS:
+            raise unknown("method", value, METHODS)
+        if option in ("threads", "seed", "samples"):
+            value = whole_number(option, value, least=0 if option == "seed" else 1)
+        given[option] = (
+            _parse_bytes(value) if option == "memory" else positive_seconds(value) if option == "seconds" else value
+        )
+    return Budget(**given)
+
+
+def positive_seconds(seconds: object) -> float:
+    if not (isinstance(seconds, Real) and float(seconds) > 0):
         raise Error(f"seconds must be a positive number, not {seconds!r}")
-    return Budget(
-        None if memory is None else _parse_bytes(memory),
-        Budget().seconds if seconds is None else float(seconds),
-        None if threads is None else whole_number("threads", threads, least=1),
-    )
+    return min(float(seconds), 1e9)
 
 
 def whole_number(option: str, value: object, least: int = 0) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 import zlib
 from _signal import SIGINT, getsignal, signal  # type: ignore[import-not-found]  # 10x as fast as `signal`
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from worldsum.runtime.arrays import Floats, Ints
+from worldsum.runtime.progress import report
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,6 +37,7 @@ _forced = os.environ.get("WORLDSUM_KERNELS", "")
 _lock = threading.RLock()
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 _seconds_interpreted = 0.0
+_seconds_compiling = 0.0
 _numba_started = False
 
 
@@ -53,6 +56,8 @@ class Kernel(Generic[F]):
         """The version to run for about `work` operations."""
         if _forced == "python" or not (self._compiled or self._switch(work * _INTERPRETED_SECONDS)):
             return cast(F, self._interpret)
+        if not self._dispatcher.overloads:
+            return cast(F, partial(self._compile_and_call, work))
         if work > _UNINTERRUPTIBLE_WORK:
             return cast(F, partial(_call_interruptibly, self._dispatcher))
         return cast(F, self._dispatcher if self._returns_number else self._call_shielded)
@@ -60,6 +65,18 @@ class Kernel(Generic[F]):
     def _interpret(self, *arguments: object) -> object:
         with np.errstate(all="ignore"):  # compiled code does not warn either
             return self._function(*arguments)
+
+    def _compile_and_call(self, work: float, *arguments: object) -> object:
+        global _seconds_compiling
+        from numba import typeof
+
+        with _lock:
+            started = time.monotonic()
+            if not self._on_disk:
+                report("Compiling, which happens once")
+            self._dispatcher.compile(tuple(map(typeof, arguments)))
+            _seconds_compiling += time.monotonic() - started
+        return self.sized(work)(*arguments)
 
     def _call_shielded(self, *arguments: object) -> object:
         """Numba runs Python code to hand back arrays, and crashes if Ctrl-C strikes there. So it waits."""
@@ -88,6 +105,11 @@ class Kernel(Generic[F]):
         price = _LOAD_SECONDS if self._on_disk else _COMPILE_SECONDS
         self._compiled = _forced == "compiled" or self._seconds_interpreted >= price
         return self._compiled
+
+
+def clock() -> float:
+    """Seconds, leaving out those spent compiling: that is start-up, and no part of a budget."""
+    return time.monotonic() - _seconds_compiling
 
 
 def kernel(function: F) -> Kernel[F]:

@@ -1,11 +1,17 @@
-"""Independent tasks on a pool of threads."""
+"""Independent tasks on a pool of threads, and how they are told to stop."""
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
+
+from worldsum.errors import TooLarge
+from worldsum.runtime.kernel import clock
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -15,32 +21,64 @@ Outcome = TypeVar("Outcome")
 
 _MOST_THREADS = 256
 
+# Times at which to stop. Each is in a list, so that another thread can bring it forward.
+_deadlines: ContextVar[tuple[list[float], ...]] = ContextVar("deadlines", default=())
+
+
+class OutOfTime(TooLarge):
+    """The deadline has passed."""
+
+
+def checkpoint() -> None:
+    """Long work calls this often. It raises once the work is out of time, or no longer wanted."""
+    for (deadline,) in _deadlines.get():
+        if clock() > deadline:
+            raise OutOfTime("the time ran out before any answer was found; raise `seconds`")
+
+
+@contextmanager
+def until(deadline: float) -> Iterator[list[float]]:
+    token = _deadlines.set((*_deadlines.get(), cell := [deadline]))
+    try:
+        yield cell
+    finally:
+        _deadlines.reset(token)
+
 
 def run_tasks(task: Callable[[Item], Outcome], items: Sequence[Item], threads: int) -> list[Outcome]:
-    """`task` of each item, in order. Keep tasks short: Ctrl-C waits for the ones that have begun."""
+    """`task` of each item, in order. After a failure or Ctrl-C, the others end at their next checkpoint."""
     if threads == 1 or len(items) < 2:
         return [task(item) for item in items]
     outcomes: dict[int, Outcome] = {}
-    waiting = list(reversed(range(len(items))))
+    failures: list[BaseException] = []
+    waiting = iter(range(len(items)))
+    stop = [math.inf]
+    deadlines = (*_deadlines.get(), stop)
 
     def work() -> None:
+        token = _deadlines.set(deadlines)
         try:
-            while True:
-                try:
-                    index = waiting.pop()
-                except IndexError:
-                    return
-                outcomes[index] = task(items[index])
+            for index in waiting:
+                if stop[0] == math.inf:
+                    outcomes[index] = task(items[index])
+        except BaseException as failure:
+            failures.append(failure)
+            stop[0] = -math.inf
         finally:
-            waiting.clear()  # after a failure, nobody starts another task
+            _deadlines.reset(token)
 
     helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
     try:
         work()
-    finally:
         for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+            helper.cancel() or helper.result()
+    except BaseException:
+        stop[0] = -math.inf
+        for helper in helpers:  # they may be writing into tables that the next call would reuse
+            helper.cancel() or helper.result()
+        raise
+    if failures:
+        raise next((failure for failure in failures if not isinstance(failure, OutOfTime)), failures[0])
     return [outcomes[index] for index in range(len(items))]
 
 

@@ -14,7 +14,7 @@ _SPARE_LEGS = 6
 _ODDS = 64
 _HOTTEST, _COLDEST = 3.0, 15.0  # inverse temperatures
 _NEGLIGIBLE = 1e-5  # steps that cost less than this share of the whole are left as they are
-_MOVE_WORK, _VISIT_WORK = 90, 4
+_MOVE_WORK, _VISIT_WORK = 115, 5
 
 
 class _Shape(NamedTuple):

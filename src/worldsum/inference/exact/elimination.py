@@ -31,10 +31,11 @@ class _Neighbours(NamedTuple):
 
 
 @kernel
-def min_fill(leaves: Scopes, late: Flags, most_bits: float) -> Tree:
-    """Eliminate the variable whose neighbours lack the fewest edges, the `late` ones after all others.
+def min_fill(leaves: Scopes, late: Flags, most_bits: float, most_scans: float) -> Ints:
+    """When each variable goes, if that is always the one whose neighbours lack the fewest edges.
 
-    Gives up, at an infinite cost, on meeting a step of more than 2 ** most_bits multiplications.
+    The `late` ones go after all others. Gives up, with an empty answer, on meeting a step of more than
+    2 ** most_bits multiplications, or after looking at `most_scans` neighbours.
     """
     count, room = len(leaves.sizes), 16
     while room < 2 * len(leaves.variables):
@@ -44,14 +45,16 @@ def min_fill(leaves: Scopes, late: Flags, most_bits: float) -> Tree:
             leaves.sizes, ints(2 * room, -1), ints(count, -1), room_for(4 * room + 1), ints(count, 0),
             floats(count, 0.0), floats(count, 0.0), ints(count + 1, _GONE), ints(count, -1),
         )  # fmt: skip
-        outcome = _order(graph, leaves, late, most_bits, empty_ranking(count), room_for(count))
+        outcome = _order(graph, leaves, late, most_bits, most_scans, empty_ranking(count), room_for(count))
         if outcome != _NO_ROOM:
-            break
+            return graph.position[: count if outcome == _DONE else 0]
         room *= 4
+
+
+@kernel
+def bucket_tree(leaves: Scopes, position: Ints) -> Tree:
     forest = plant(leaves, 0)
-    if outcome == _TOO_WIDE:
-        return Tree(forest.pairs, math.inf)
-    _join_buckets(forest, graph.position, empty_ranking(len(leaves.starts) - 1), room_for(len(leaves.starts)))
+    _join_buckets(forest, position, empty_ranking(len(leaves.starts) - 1), room_for(len(leaves.starts)))
     return Tree(forest.pairs, cost_of(forest))
 
 
@@ -74,7 +77,9 @@ def _join_buckets(forest: Forest, position: Ints, ranking: Ranking, nodes: Ints)
 
 
 @inner
-def _order(graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ranking: Ranking, around: Ints) -> int:
+def _order(
+    graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, most_scans: float, ranking: Ranking, around: Ints
+) -> int:
     sizes, _, heads, links, _, weights, fills, stale, position = graph
     count = len(sizes)
     links[0], stale[count], scanned = 1, -1, 0
@@ -82,7 +87,7 @@ def _order(graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ra
         added = _make_clique(graph, leaves.variables, leaves.starts[leaf], leaves.starts[leaf + 1])
         scanned += added
         # The lesser degree of an edge averages at most twice the width, so a dense graph shows early.
-        if added < 0 or scanned > most_bits * links[0] / 2:
+        if added < 0 or scanned > min(most_bits * links[0] / 2, most_scans):
             return _NO_ROOM if added < 0 else _TOO_WIDE
 
     for turn in range(count):
@@ -106,10 +111,12 @@ def _order(graph: _Neighbours, leaves: Scopes, late: Flags, most_bits: float, ra
                 degree += 1
                 cells *= sizes[links[link]]
             link = links[link + 1]
-        if cells > 2.0**most_bits:
+        if cells > 2.0**most_bits or scanned > most_scans:
             return _TOO_WIDE
-        if fills[chosen] > 0 and _make_clique(graph, around, 0, degree) < 0:
+        added = _make_clique(graph, around, 0, degree) if fills[chosen] > 0 else 0
+        if added < 0:
             return _NO_ROOM
+        scanned += added
         position[chosen] = turn
         for index in range(degree):
             neighbour = around[index]

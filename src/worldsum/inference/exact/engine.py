@@ -15,7 +15,7 @@ from worldsum.inference.exact.planner import Costly, Planner
 from worldsum.inference.exact.plans import OPERATION_SECONDS, Plan, Task
 from worldsum.inference.exact.simplify import FIXED, JOINT, MAXIMISED, WANTED, WEIGHTED
 from worldsum.runtime.arrays import Bytes, Ints, starts_of
-from worldsum.runtime.budget import Budget, format_bytes
+from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report, reporting_to
 
 _WORTH_PROPAGATING = 50  # operations of a plan for each entry of the model
@@ -97,12 +97,6 @@ class Engine:
 
     def joint(self, findings: Findings, variables: list[int], budget: Budget) -> tuple[Results, list[int]]:
         """The joint table of distinct variables, and the order of its axes."""
-        needed = 48 * np.prod(self.graph.sizes[variables], dtype=float)
-        if not budget.holds(needed):
-            raise TooLarge(
-                f"this joint table needs about {format_bytes(budget.needed_for(needed))} of memory, "
-                f"and {format_bytes(budget.total_bytes())} is allowed; ask for fewer variables"
-            )
         plan, findings = self.plan(Task(self.roles(JOINT, variables), joint=True), findings, budget)
         axes = sorted(variables, key=plan.program.axis_ranks.item)
         return execute(self.graph, plan, findings, budget), axes
@@ -136,13 +130,15 @@ class Engine:
         except Costly:
             if self._worth_propagating == math.inf:
                 raise
-        findings = self._propagated(observed, findings)
+        findings = self.propagated(observed, findings)
         return self.planner.special(with_evidence(task, findings), budget, 1, effort, most_cost), findings
 
-    def _propagated(self, task: Task, findings: Findings) -> Findings:
+    def propagated(self, task: Task, findings: Findings) -> Findings:
         from worldsum.inference.exact.propagation import propagate
 
         graph = self.graph
+        if self._worth_propagating == math.inf:
+            return findings
         factors = self.planner.select(task).factors
         factors = factors[graph.has_zeros[factors]]
         states = findings.states.copy()

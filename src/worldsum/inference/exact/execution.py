@@ -14,14 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from worldsum.errors import ImpossibleEvidence, TooLarge
 from worldsum.factors.graph import FactorGraph
 from worldsum.inference.exact.plans import Plan
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PREPARE, PROBABILITIES, TINY, WHOLE, run
 from worldsum.inference.exact.steps import BLOCKS, KIND, MAX, SUM
+from worldsum.inference.outcomes import EXACT
 from worldsum.runtime.arrays import Floats, Ints, States
-from worldsum.runtime.budget import Budget
+from worldsum.runtime.budget import Budget, format_seconds
+from worldsum.runtime.kernel import clock
 from worldsum.runtime.progress import report
-from worldsum.runtime.tasks import run_tasks
+from worldsum.runtime.tasks import checkpoint, run_tasks
 
 # Amounts of work, in operations.
 _WORTH_THREADS = 2.0**19
@@ -49,6 +52,13 @@ class Results(NamedTuple):
     """What a run reports, a column for each row of data."""
 
     cells: Floats
+    errors: Floats | None = None  # of the probabilities, if any is an estimate; NaN where there is none
+    method: str = EXACT
+
+    def possible(self) -> Results:
+        if self.cells.item(MANTISSA, 0) == 0:
+            raise ImpossibleEvidence
+        return self
 
     @property
     def probabilities(self) -> Floats:
@@ -66,6 +76,13 @@ class Results(NamedTuple):
     def log_totals(self) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.cells[MANTISSA]) + self.cells[LOG_SCALE]
+
+
+def results_of(probabilities: Floats, logs: Floats, errors: Floats | None = None, method: str = EXACT) -> Results:
+    """One row whose evidence is possible, with no total."""
+    return Results(
+        np.concatenate([[1.0, 0.0], probabilities, logs])[:, None], None if errors is None else errors[:, None], method
+    )
 
 
 def execute(graph: FactorGraph, plan: Plan, findings: Findings, budget: Budget) -> Results:
@@ -127,6 +144,7 @@ class Run:
 
     def __init__(self, graph: FactorGraph, plan: Plan, findings: Findings) -> None:
         self._graph, self._program, self._batch, self._findings = graph, plan.program, plan.batch, findings
+        self._slices = plan.slices
         self._rows = findings.states.shape[1]
         self._work = plan.program.work.item(-1)
         self._kernel = run.sized(min(self._work * self._rows, _TURN))
@@ -137,6 +155,7 @@ class Run:
         if self._work * rows < _WORTH_THREADS * batch:
             self._rows_between(0, rows)
             return self.results
+        self._start_clock(budget)
         threads = budget.workers()
         side_by_side = threads
         while side_by_side > 1 and not budget.holds(8 * cells * side_by_side):
@@ -145,7 +164,7 @@ class Run:
             span = batch * math.ceil(4 * _WORTH_THREADS / self._work)
 
             def task(first: int) -> None:
-                report("Summing", first, rows)
+                self._reach(first)
                 self._rows_between(first, min(first + span, rows))
 
             run_tasks(task, range(0, rows, span), side_by_side)
@@ -160,7 +179,24 @@ class Run:
         arena = _arena(self._program.arena_cells)
         if self._work < _WORTH_THREADS:
             return arena, self._rows_between(0, 1)
+        self._start_clock(budget)
         return arena, self._in_turns(0, arena, budget.workers())
+
+    def _start_clock(self, budget: Budget) -> None:
+        self._started, self._allowed = clock(), budget.seconds * self._rows / self._slices
+
+    def _reach(self, rows_done: float) -> None:
+        """Sums in logs, or on a busy machine, are slower than planned. Stop early if they cannot end in time."""
+        checkpoint()
+        report("Summing", rows_done, self._rows)
+        elapsed = clock() - self._started
+        if elapsed > max(self._allowed / 5, 0.05) and elapsed * self._rows > self._allowed * (
+            rows_done + self._batch * _TURN / max(self._work, _TURN)
+        ):
+            seconds = format_seconds(self._allowed * self._slices / self._rows)
+            raise TooLarge(
+                f"at its pace so far, the exact answer would take more than the {seconds} allowed; raise `seconds`"
+            )
 
     def _call(
         self, steps: Ints, logs: bool, arena: Floats, first: int, last: int, blocks: tuple[int, int] = WHOLE
@@ -205,7 +241,7 @@ class Run:
         ends = large | np.append(large[1:], True) | (np.diff(work // _TURN, prepend=0.0) > 0)
         first = 0
         for last in (np.flatnonzero(ends) + 1).tolist():
-            report("Summing", row + work[first] / work[-1], self._rows)
+            self._reach(row + work[first] / work[-1])
             turn = steps[first:last]
             if not call(turn, PREPARE if large[first] else WHOLE):
                 return False

@@ -148,7 +148,7 @@ def _lay_out_until(
             offsets[steps[index - 1, OFFSETS] + 2 * steps[index - 1, KEPT]] = value_starts[x]
             for leg in range(graph.starts[x], graph.starts[x + 1]):
                 if roles[graph.variables[leg]] & FIXED:
-                    offsets[end], offsets[end + 1] = (graph.variables[leg], _stride(graph, x, graph.variables[leg]))
+                    offsets[end], offsets[end + 1] = (graph.variables[leg], stride_in(graph, x, graph.variables[leg]))
                     steps[index - 1, Y] += 1
                     end += 2
             if steps[index - 1, Y] == 0:
@@ -163,7 +163,7 @@ def _set_axis(axes: Ints, axis: int, size: int, x_stride: int, y_stride: int, us
 
 
 @inner
-def _stride(scopes: Scopes, table: int, variable: int) -> int:
+def stride_in(scopes: Scopes, table: int, variable: int) -> int:
     stride = 1
     for leg in range(scopes.starts[table + 1] - 1, scopes.starts[table] - 1, -1):
         if scopes.variables[leg] == variable:
@@ -178,7 +178,7 @@ def _source_axes(graph: Scopes, factor: int, scopes: Scopes, leaf: int, axes: In
     count = scopes.starts[leaf + 1] - scopes.starts[leaf]
     for axis in range(count):
         variable = scopes.variables[scopes.starts[leaf + 1] - 1 - axis]
-        _set_axis(axes, axis, scopes.sizes[variable], _stride(graph, factor, variable), 0, IN_OUT)
+        _set_axis(axes, axis, scopes.sizes[variable], stride_in(graph, factor, variable), 0, IN_OUT)
     return count
 
 

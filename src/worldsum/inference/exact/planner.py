@@ -9,13 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from worldsum.errors import TooLarge
-from worldsum.factors.graph import FactorGraph
+from worldsum.factors.graph import FactorGraph, Scopes
 from worldsum.inference.exact.plans import OPERATION_SECONDS, Plan, Task, make_plan
 from worldsum.inference.exact.search import Search, first_tree
 from worldsum.inference.exact.simplify import MAXIMISED, WANTED, WEIGHTED, Leaves, select_leaves
 from worldsum.inference.exact.slicing import sliced_plan, too_slow
 from worldsum.inference.exact.steps import MOST_TABLE_CELLS
 from worldsum.inference.exact.tree import MOST_BITS, Tree, restrict
+from worldsum.runtime.arrays import Flags
 from worldsum.runtime.budget import Budget, format_bytes
 from worldsum.runtime.cache import Cache
 
@@ -27,6 +28,7 @@ _LEAF_RUN = 150  # the steps that a leaf adds to any run
 _SPECIAL_EFFORT = 0.25
 _SHARED_EFFORT = 24.0
 _SHARE_OF_TIME = 0.1
+_MOST_LEGS_TO_ANNEAL, _MOST_BITS_UNANNEALED = 30_000, 44
 _KEPT_PLANS, _KEPT_GENERAL_PLANS = 12, 256
 
 
@@ -46,6 +48,7 @@ class Planner:
         self._none_late = np.zeros(len(graph.sizes), np.bool_)
         self._general: Cache[tuple[int, int | None], Plan | None] = Cache(_KEPT_GENERAL_PLANS)
         self._special: Cache[tuple[object, ...], Plan] = Cache(_KEPT_PLANS)
+        self._fresh: Cache[tuple[object, ...], Tree] = Cache(1)
         self._shared: Search | None = None
         self._work_planned = 0.0
         self._lock = threading.Lock()
@@ -117,14 +120,16 @@ class Planner:
         shareable = not task.walked and effort is None and leaves.factors[-1] > 0
         tree = self._shared_tree(leaves, most) if shareable else None
         if tree is None or tree.cost * passes > self.overhead(len(leaves.factors)):
-            fresh = first_tree(leaves.core, late)
+            key = (task.roles.tobytes(), *task[1:], most)  # a task that was Costly often comes straight back
+            fresh = self._fresh.get(key) or self._fresh.keep(key, _first_tree(leaves.core, late, most))
             tree = fresh if tree is None or fresh.cost < tree.cost else tree
         if tree.cost > most_cost:
             raise Costly(tree.cost)
         if tree.cost == math.inf:
             raise TooLarge(
-                f"the model is too wide for an exact answer: the plans found need a table of more than "
-                f"{format_bytes(8 * 2**MOST_BITS)} of memory, and {format_bytes(budget.total_bytes())} is allowed"
+                f"the model is too wide for an exact answer: no plan was found that needs less than "
+                f"{format_bytes(8 * 2**_MOST_BITS_UNANNEALED)} of memory, and {format_bytes(budget.total_bytes())} is "
+                "allowed"
             )
         search = Search(leaves.core, late, tree)
         tree = search.improve(_SPECIAL_EFFORT * passes, most) if effort is None else search.improve(math.inf, effort)
@@ -143,8 +148,15 @@ class Planner:
         with self._lock:
             if self._shared is None:
                 core = self._all_leaves.core
-                self._shared = Search(core, self._none_late, first_tree(core, self._none_late))
+                self._shared = Search(core, self._none_late, _first_tree(core, self._none_late, most))
             tree = self._shared.improve(_SHARED_EFFORT, min(most, self._work_planned / 4))
         if tree.cost == math.inf:
             return None
         return restrict.sized(10 * len(tree.pairs))(tree.pairs, leaves.core, leaves.factors)
+
+
+def _first_tree(leaves: Scopes, late: Flags, effort: float) -> Tree:
+    """Annealing can mend a very wide tree only if the graph is small."""
+    return first_tree(
+        leaves, late, MOST_BITS if len(leaves.variables) < _MOST_LEGS_TO_ANNEAL else _MOST_BITS_UNANNEALED, effort
+    )

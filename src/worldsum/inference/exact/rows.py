@@ -8,6 +8,7 @@ from worldsum.errors import TooLarge
 from worldsum.inference.exact.engine import Engine, Part, with_evidence
 from worldsum.inference.exact.execution import Findings, Results, execute
 from worldsum.inference.exact.plans import Plan, Task, make_plan
+from worldsum.runtime.arrays import Ints
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report, reporting_to
 from worldsum.runtime.tasks import run_tasks
@@ -26,12 +27,22 @@ def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: B
         shared = engine.planner.special(with_evidence(task, findings), budget, runs=findings.states.shape[1])
     except TooLarge:
         shared = None
-    if (shared and shared.work < _WORTH_SORTING) or len(findings.weights):
+    if shared and shared.work < _WORTH_SORTING:
         return _answer(engine, task, shared, findings, wanted, budget)
-    observed = findings.states[findings.states.max(axis=1) >= min(0, findings.states.max())]
-    keys = np.ascontiguousarray(observed.T).view(f"V{4 * len(observed)}")[:, 0]
-    _, firsts, alike = np.unique(keys, return_index=True, return_inverse=True)
-    return Results(_answer(engine, task, shared, findings.columns(firsts), wanted, budget).cells[:, alike])
+    distinct, alike = distinct_rows(findings)
+    return Results(_answer(engine, task, shared, distinct, wanted, budget).cells[:, alike])
+
+
+def distinct_rows(findings: Findings) -> tuple[Findings, Ints]:
+    """One of each kind of row, and the kind of every row."""
+    if len(findings.weights):
+        return findings, np.arange(findings.states.shape[1])
+    varying = findings.states[findings.states.max(axis=1) > findings.states.min(axis=1)]
+    keys = np.ascontiguousarray(np.vstack([varying, np.zeros_like(findings.states[:1])]).T).view(
+        f"V{4 * len(varying) + 4}"
+    )
+    _, firsts, alike = np.unique(keys[:, 0], return_index=True, return_inverse=True)
+    return findings.columns(firsts), alike
 
 
 def _answer(

@@ -5,22 +5,34 @@ Effort is counted in operations, not timed, so the same job always gets the same
 
 from __future__ import annotations
 
+import math
+
 from worldsum.factors.graph import Scopes
-from worldsum.inference.exact.elimination import min_fill
+from worldsum.inference.exact.elimination import bucket_tree, min_fill
 from worldsum.inference.exact.tree import MOST_BITS, Tree
-from worldsum.runtime.arrays import Flags
+from worldsum.runtime.arrays import Flags, Ints
 from worldsum.runtime.progress import report
 
 # What each method costs, in operations of the kernel that runs a plan.
 _MIN_FILL_LEG = 300
+_SCAN, _SCANS_FOR_EACH_LEG = 100, 4
 _PAIRING_LEG = 600
 _FIRST_ROUND, _FIRST_ROUND_STEP = 60_000, 700
 _LONGEST_ROUND = 4e8
 _WORTH_A_FRESH_START = 64  # first rounds
 
 
-def first_tree(leaves: Scopes, late: Flags, most_bits: float = MOST_BITS) -> Tree:
-    return min_fill.sized(len(leaves.variables) * _MIN_FILL_LEG)(leaves, late, float(most_bits))
+def fill_order(leaves: Scopes, late: Flags, most_bits: float, effort: float) -> Ints:
+    """When each variable is eliminated; empty if the search gave up."""
+    scans = max(effort / _SCAN, _SCANS_FOR_EACH_LEG * len(leaves.variables) + 1e5)
+    return min_fill.sized(len(leaves.variables) * _MIN_FILL_LEG)(leaves, late, float(most_bits), float(scans))
+
+
+def first_tree(leaves: Scopes, late: Flags, most_bits: float = MOST_BITS, effort: float = math.inf) -> Tree:
+    position = fill_order(leaves, late, most_bits, effort)
+    if len(position) < len(leaves.sizes):
+        return Tree(position, math.inf)
+    return bucket_tree.sized(len(leaves.variables) * _MIN_FILL_LEG / 4)(leaves, position)
 
 
 class Search:

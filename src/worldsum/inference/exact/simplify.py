@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from worldsum.factors.graph import Scopes
+from worldsum.factors.groups import leader, unite
 from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints
 from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, room_for
 
@@ -103,19 +104,10 @@ def _drop_separated(graph: Scopes, has_zeros: Flags, roles: Bytes, kept: Ints, g
     for factor in range(count):
         for index in range(graph.starts[factor], graph.starts[factor + kept[factor]]):
             if not roles[graph.variables[index]] & FIXED:
-                first, second = _leader(group, factor), _leader(group, count + graph.variables[index])
-                group[max(first, second)] = min(first, second)
+                unite(group, factor, count + graph.variables[index])
     for factor in range(count):
-        if kept[factor] and _leader(group, factor) != 0:
+        if kept[factor] and leader(group, factor) != 0:
             kept[factor] = 0
-
-
-@inner
-def _leader(group: Ints, member: int) -> int:
-    while group[member] != member:
-        group[member] = group[group[member]]
-        member = group[member]
-    return member
 
 
 @inner

@@ -145,3 +145,15 @@ def memory_by_variable(leaves: Scopes, pairs: Ints) -> tuple[Floats, float]:
             variable = forest.legs[index]
             saved[variable] += forest.cells[node] * (1 - 1 / leaves.sizes[variable])
     return saved, largest
+
+
+@kernel
+def summing_order(leaves: Scopes, pairs: Ints) -> Ints:
+    """For each variable, the step that sums it out; -1 for one that no leaf has."""
+    forest = plant(leaves, 0)
+    join_all(forest, pairs)
+    position = ints(len(leaves.sizes), -1)
+    for step in range(len(pairs) // 2):
+        for index in range(forest.starts[pairs[2 * step]], forest.starts[pairs[2 * step] + 1]):
+            position[forest.legs[index]] = step
+    return position

@@ -14,7 +14,7 @@ from worldsum.factors.graph import Scopes
 from worldsum.inference.exact.run import times
 from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.runtime.arrays import Floats, Ints, States
-from worldsum.runtime.kernel import inner, kernel, unsigned
+from worldsum.runtime.kernel import floats, inner, kernel, unsigned
 
 
 @kernel
@@ -48,6 +48,25 @@ def choose_ranked(
 
 
 @kernel
+def draw_world(
+    scopes: Scopes, tables: Ints, choices: Ints, arena: Floats, logs: bool, uniforms: Floats, world: States
+) -> None:
+    """Draw every choice of one world."""
+    for choice in range(len(choices)):
+        x, y, removed = choices[choice, 0], choices[choice, 1], choices[choice, 2]
+        options = _options(scopes, x, removed)
+        x_at, y_at = (
+            tables[x, AT] + _offset(scopes, x, removed, world, 0),
+            tables[y, AT] + _offset(scopes, y, removed, world, 0),
+        )
+        cumulative = floats(options, 0.0)
+        _accumulate(
+            arena, x_at, tables[x, CELLS] // options, arena, y_at, tables[y, CELLS] // options, logs, cumulative
+        )
+        _assign(scopes, x, removed, _option_at(cumulative, uniforms[choice]), world, 0)
+
+
+@kernel
 def locate(scopes: Scopes, table: int, removed: int, worlds: States, offsets: Ints) -> None:
     """For each world, the offset into a table of its variables after the first `removed`."""
     for world in range(len(offsets)):
@@ -70,26 +89,38 @@ def draw(
     (x, y), (x_contexts, y_contexts) = operands, contexts
     options = _options(scopes, table, removed)
     x_stride, y_stride = len(x) // options, len(y) // options
-    cumulative = np.zeros(options)
+    cumulative = floats(options, 0.0)
     x_at = y_at = -1
     for world in order:
         if x_contexts[world] != x_at or y_contexts[world] != y_at:
             x_at, y_at = x_contexts[world], y_contexts[world]
-            peak, total = -np.inf, 0.0
-            for option in range(options):
-                cumulative[option] = times(logs, x[x_at + option * x_stride], y[y_at + option * y_stride])
-                peak = max(peak, cumulative[option])
-            for option in range(options):
-                total += math.exp(cumulative[option] - peak) if logs else cumulative[option]
-                cumulative[option] = total
-        # The threshold is above 0 and at most the total, so an option of weight zero is never drawn.
-        threshold = (1.0 - uniforms[world]) * cumulative[options - 1]
-        low, count = 0, options
-        while count > 1:
-            half = count // 2
-            low += half if cumulative[low + half - 1] < threshold else 0
-            count -= half
-        _assign(scopes, table, removed, low, worlds, world)
+            _accumulate(x, x_at, x_stride, y, y_at, y_stride, logs, cumulative)
+        _assign(scopes, table, removed, _option_at(cumulative, uniforms[world]), worlds, world)
+
+
+@inner
+def _accumulate(
+    x: Floats, x_at: int, x_stride: int, y: Floats, y_at: int, y_stride: int, logs: bool, cumulative: Floats
+) -> None:
+    peak, total = -np.inf, 0.0
+    for option in range(len(cumulative)):
+        cumulative[option] = times(logs, x[x_at + option * x_stride], y[y_at + option * y_stride])
+        peak = max(peak, cumulative[option])
+    for option in range(len(cumulative)):
+        total += math.exp(cumulative[option] - peak) if logs else cumulative[option]
+        cumulative[option] = total
+
+
+@inner
+def _option_at(cumulative: Floats, uniform: float) -> int:
+    """The threshold is above 0 and at most the total, so an option of weight zero is never drawn."""
+    threshold = (1.0 - uniform) * cumulative[-1]
+    low, count = 0, len(cumulative)
+    while count > 1:
+        half = count // 2
+        low += half if cumulative[low + half - 1] < threshold else 0
+        count -= half
+    return low
 
 
 @kernel

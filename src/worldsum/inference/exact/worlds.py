@@ -9,12 +9,14 @@ from itertools import islice
 
 import numpy as np
 
+from worldsum.errors import ImpossibleEvidence
 from worldsum.inference.exact.engine import Engine
 from worldsum.inference.exact.execution import Findings, Results, Run, slices_of
 from worldsum.inference.exact.plans import Plan
 from worldsum.inference.exact.simplify import MAXIMISED
 from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.inference.exact.walk import choose_ranked, draw, draw_children, locate
+from worldsum.inference.outcomes import Best
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report
@@ -22,9 +24,7 @@ from worldsum.runtime.progress import report
 _FEW_OPTIONS = 8
 
 
-def best_worlds(
-    engine: Engine, findings: Findings, over: list[int] | None, count: int, budget: Budget
-) -> list[tuple[float, States]]:
+def best_worlds(engine: Engine, findings: Findings, over: list[int] | None, count: int, budget: Budget) -> list[Best]:
     """Up to `count` possible worlds, best first, with their log weights less the graph's constant.
 
     With `over`, the other variables are summed out, and their states mean nothing.
@@ -36,7 +36,9 @@ def best_worlds(
     for one_slice in slices_of(plan, findings, 1) if plan.sliced else [findings]:
         best += islice(_ranked_worlds(engine, plan, one_slice, budget), count)
         best = sorted(best, key=lambda found: -found[0])[:count]
-    return best
+    if not best:
+        raise ImpossibleEvidence
+    return [Best(log_weight, world, log_weight) for log_weight, world in best]
 
 
 def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budget) -> Iterator[tuple[float, States]]:
@@ -73,8 +75,8 @@ def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budge
 
 def sample_worlds(
     engine: Engine, findings: Findings, count: int, random: np.random.Generator, budget: Budget
-) -> States | None:
-    """Independent worlds, as (variables, count); None if the evidence is impossible.
+) -> States:
+    """Independent worlds, as (variables, count).
 
     What the evidence depends on is drawn from the plan's tables, and the rest parents first.
     """
@@ -84,8 +86,6 @@ def sample_worlds(
         worlds = _sample_slices(engine, plan, findings, count, random, budget)
     else:
         worlds = _sample(engine, plan, findings, count, random, budget)
-    if worlds is None:
-        return None
     for done, factor in enumerate(plan.leaves.barren[::-1].tolist()):
         report("Sampling", done, len(plan.leaves.barren))
         scope = graph.scope(factor)
@@ -96,29 +96,28 @@ def sample_worlds(
 
 def _sample_slices(
     engine: Engine, plan: Plan, findings: Findings, count: int, random: np.random.Generator, budget: Budget
-) -> States | None:
+) -> States:
     totals = [
         Results(Run(engine.graph, plan, slices).all_rows(budget)).log_totals() for slices in slices_of(plan, findings)
     ]
     log_totals = np.concatenate(totals)
     if log_totals.max() == -np.inf:
-        return None
+        raise ImpossibleEvidence
     shares = np.exp(log_totals - log_totals.max())
     drawn = random.choice(len(shares), count, p=shares / shares.sum())
     worlds = np.empty((len(engine.graph.sizes), count), np.int32)
     for number, one_slice in enumerate(slices_of(plan, findings, 1)):
         if len(members := np.flatnonzero(drawn == number)):
-            worlds[:, members] = np.asarray(_sample(engine, plan, one_slice, len(members), random, budget))
+            worlds[:, members] = _sample(engine, plan, one_slice, len(members), random, budget)
     return worlds
 
 
 def _sample(
     engine: Engine, plan: Plan, findings: Findings, count: int, random: np.random.Generator, budget: Budget
-) -> States | None:
+) -> States:
     run = Run(engine.graph, plan, findings)
     arena, logs = run.one_row(budget)
-    if Results(run.results).log_totals().item() == -math.inf:
-        return None
+    Results(run.results).possible()
     scopes, tables = plan.program.scopes, plan.program.tables
     worlds = np.repeat(findings.states, count, axis=1)
     in_turn = np.arange(count)

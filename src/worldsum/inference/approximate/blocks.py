@@ -1,0 +1,115 @@
+"""Narrow blocks of variables, which the exact engine solves while all the others stay as they are."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from worldsum.inference.approximate.wide import Uses, Wide
+from worldsum.inference.exact.execution import Findings, Results, Run
+from worldsum.inference.exact.plans import Plan, Task, make_plan
+from worldsum.inference.exact.search import Search, first_tree
+from worldsum.inference.exact.simplify import FIXED, MAXIMISED, select_leaves
+from worldsum.inference.exact.walk import choose_ranked, draw_world
+from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints, States
+from worldsum.runtime.kernel import kernel
+from worldsum.runtime.tasks import checkpoint
+
+_SPARSENESS = (0.0, 0.0, 0.1, 0.25, 0.45)
+_FIRST_SIZE = 24
+
+
+class Blocks:
+    """Grows random blocks of the `movable` variables, as large as a number of multiplications allows.
+
+    The variables that are neither movable nor barren are summed out in every block.
+    """
+
+    def __init__(self, wide: Wide, role: int, movable: Flags) -> None:
+        self._wide, self._role = wide, role
+        self._movable = movable & (np.diff(wide.uses.starts) > 0)
+        self._summed = ~movable & (np.diff(wide.uses.starts) > 0)
+        self._budget = wide.budget._replace(threads=1, seconds=math.inf)
+        self._sizes: dict[tuple[int, float], float] = {}
+
+    def random_plan(self, bits: float, random: np.random.Generator, among: Flags | None = None) -> Plan | None:
+        """A block of the variables `among`, or with none that is narrow enough, None."""
+        candidates = self._movable if among is None else self._movable & among
+        key = (int(bits) * (1 if among is None else -1), _SPARSENESS[random.integers(len(_SPARSENESS))])
+        allowed = candidates & (random.random(len(candidates)) >= key[1])
+        order = _spread.sized(10 * self._wide.legs)(
+            self._wide.uses,
+            *self._wide.graph.scopes[1:],
+            allowed,
+            self._summed,
+            random.permutation(len(allowed)),
+            random.random(len(allowed)) ** 4,
+        )
+        order = order[allowed[order]]
+        size = min(self._sizes.get(key, _FIRST_SIZE) * 1.3, len(order))
+        while size >= 1:
+            if plan := self.plan(order[: int(size)], bits):
+                self._sizes[key] = size
+                return plan
+            size *= 0.7
+        return None
+
+    def plan(self, block: Ints, bits: float) -> Plan | None:
+        checkpoint()
+        graph, anchored = self._wide.graph, bool(self._summed.any())
+        roles: Bytes = np.where(self._movable, FIXED, 0).astype(np.uint8)
+        roles[block] = self._role
+        # Marked as holding zeros, the core's factors round the block are kept, and all others dropped.
+        touched = np.diff(np.append(0, np.cumsum(roles[graph.scopes.variables] != FIXED))[graph.scopes.starts]) > 0
+        needed = self._wide.in_core & (touched | anchored)
+        leaves = select_leaves.sized(10 * self._wide.legs)(
+            *graph.scopes, graph.children, needed, roles, False, anchored
+        )
+        late = roles == MAXIMISED if anchored else np.zeros(len(roles), np.bool_)
+        tree = first_tree(leaves.core, late, bits + 1)
+        if tree.cost <= 2 ** (bits + 2):
+            tree = Search(leaves.core, late, tree).improve(0.25, math.inf)
+        if tree.cost > 2**bits + 50 * len(leaves.factors):
+            return None
+        plan = make_plan(graph, leaves, tree, Task(roles, walked=bool(len(block)), anchored=anchored))
+        return plan if self._budget.holds(4 * plan.memory) else None
+
+    def solve(self, plan: Plan, world: States, random: np.random.Generator | None = None) -> float:
+        """Give the block its best states, or with `random` draw them. Returns the log total of its factors."""
+        run = Run(self._wide.graph, plan, Findings(world[:, None]))
+        arena, logs = run.one_row(self._budget)
+        log_total = Results(run.results).log_totals().item()
+        scopes, tables, choices = plan.program.scopes, plan.program.tables, plan.program.choices.reshape(-1, 3)
+        if log_total > -math.inf and random is None:
+            ranks, regrets = np.zeros(len(choices), np.int64), np.empty(len(choices))
+            choose_ranked.sized(100 * len(choices))(
+                scopes, tables, choices, arena, logs, ranks, world[:, None], regrets
+            )
+        elif log_total > -math.inf and random is not None:
+            draw_world.sized(100 * len(choices))(
+                scopes, tables, choices, arena, logs, random.random(len(choices)), world[:, None]
+            )
+        return log_total
+
+
+@kernel
+def _spread(uses: Uses, starts: Ints, legs: Ints, allowed: Flags, passable: Flags, seeds: Ints, jumps: Floats) -> Ints:
+    """Variables outward from a seed, and from the next where it runs out. `jumps` roughen the front."""
+    order, seen = seeds.copy(), allowed & False
+    found = 0
+    for seed in seeds:
+        if allowed[seed] and not seen[seed]:
+            done, order[found], seen[seed] = found, seed, True
+            found += 1
+            while done < found:
+                pick = done + int(jumps[done] * (found - done))
+                variable, order[pick] = order[pick], order[done]
+                order[done] = variable
+                done += 1
+                for use in range(uses.starts[variable], uses.starts[variable + 1]):
+                    for leg in range(starts[uses.factors[use]], starts[uses.factors[use] + 1]):
+                        if (allowed[legs[leg]] or passable[legs[leg]]) and not seen[legs[leg]]:
+                            order[found], seen[legs[leg]] = legs[leg], True
+                            found += 1
+    return order[:found]

@@ -1,0 +1,212 @@
+"""Runs mini-buckets, and tightens their bound by shifting cost until they agree on their variable."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from worldsum.inference.approximate.buckets import Buckets
+from worldsum.inference.approximate.wide import Wide
+from worldsum.inference.exact.layout import stride_in
+from worldsum.runtime.arrays import Flags, Floats, Ints, starts_of
+from worldsum.runtime.kernel import floats, inner, kernel, room_for, unsigned
+from worldsum.runtime.tasks import checkpoint
+
+_LEAST_BELIEF = 1e-9
+_ROUNDING = 1e-11  # relative; added so that the bound holds in floats as well
+
+
+class Relaxation:
+    """After a pass, `cells` holds each mini-bucket's logs less its message: its say on its variable.
+
+    `total` is then the log of the relaxed sum, and `bound` the least upper bound found so far.
+    """
+
+    def __init__(self, wide: Wide, buckets: Buckets, maximised: Flags) -> None:
+        self.buckets, self.cells = buckets, np.empty(buckets.cell_starts[-1])
+        self.total = self.bound = math.inf
+        self._maximised = maximised[buckets.order]
+        self._pool = np.empty(buckets.table_starts[-1])
+        self._pool[: len(wide.graph.values)] = wide.graph.log_values
+        self._beliefs = np.zeros(len(self._pool))
+        self._shift_starts = starts_of(np.repeat(wide.graph.sizes[buckets.order], np.diff(buckets.first_buckets)))
+        self._shifts = np.zeros(self._shift_starts[-1])
+        self._passes = 0
+
+    def tighten(self, passes: int, softness: float = 0.0) -> None:
+        """A maximum is taken as a sum at the temperature `softness`. The bound holds at any."""
+        powers = np.where(self._maximised, softness, 1.0)
+        for _ in range(1 if self.buckets.is_exact else passes):
+            checkpoint()
+            step = 0.9 if powers.all() and not self.buckets.is_exact else 0.0
+            self.total = _pass.sized(self.buckets.work)(
+                self.buckets,
+                powers,
+                step,
+                self._passes == 0,
+                self._pool,
+                self._beliefs,
+                self._shift_starts,
+                self._shifts,
+                self.cells,
+            )
+            self.bound = min(
+                self.bound, self.total + _ROUNDING * (1 + abs(self.total)) if self.total > -math.inf else self.total
+            )
+            self._passes += 1
+
+
+@kernel
+def _pass(
+    buckets: Buckets,
+    powers: Floats,
+    step: float,
+    is_first: bool,
+    pool: Floats,
+    beliefs: Floats,
+    shift_starts: Ints,
+    shifts: Floats,
+    cells: Floats,
+) -> float:
+    """Forward for the bound, moving cost by `step`; then, if that is not 0, back for the beliefs in each message."""
+    sizes, cell_starts = buckets.tables.sizes, buckets.cell_starts
+    largest = 1
+    for bucket in range(len(cell_starts) - 1):
+        largest = max(largest, cell_starts[bucket + 1] - cell_starts[bucket])
+    places, own = room_for(largest), floats(len(shifts), 0.0)
+    total = 0.0
+    for turn in range(len(powers)):
+        first, end = buckets.first_buckets[turn], buckets.first_buckets[turn + 1]
+        variable, weight = buckets.order[turn], powers[turn] / (end - first)
+        for bucket in range(first, end):
+            _multiply(buckets, bucket, variable, pool, shifts, shift_starts[bucket], cells, places)
+        if step > 0 and end - first > 1:
+            _shift_cost(
+                buckets, first, end, sizes[variable], weight, step, is_first, beliefs, shift_starts, shifts, own, cells
+            )
+        for bucket in range(first, end):
+            total += _eliminate(buckets, bucket, sizes[variable], weight, pool, cells)
+    for turn in range(len(powers) - 1 if step > 0 else -1, -1, -1):
+        first, end = buckets.first_buckets[turn], buckets.first_buckets[turn + 1]
+        for bucket in range(first, end):
+            _pass_beliefs(buckets, bucket, buckets.order[turn], powers[turn] / (end - first), beliefs, cells, places)
+    return total
+
+
+@inner
+def message_of(buckets: Buckets, bucket: int) -> int:
+    return len(buckets.table_starts) - len(buckets.cell_starts) + bucket
+
+
+@inner
+def _locate(buckets: Buckets, bucket: int, variable: int, table: int, places: Ints) -> int:
+    """For each cell of a mini-bucket, its place in the pool within one input. Returns how many cells there are."""
+    sizes, starts, legs = buckets.tables
+    message = message_of(buckets, bucket)
+    places[0], span = buckets.table_starts[table], 1
+    for leg in range(starts[message + 1], starts[message] - 1, -1):
+        axis = variable if leg == starts[message + 1] else legs[leg]
+        stride = stride_in(buckets.tables, table, axis)
+        for state in range(1, sizes[axis]):
+            for cell in range(span):
+                places[unsigned(state * span + cell)] = places[unsigned(cell)] + state * stride
+        span *= sizes[axis]
+    return span
+
+
+@inner
+def _multiply(
+    buckets: Buckets,
+    bucket: int,
+    variable: int,
+    pool: Floats,
+    shifts: Floats,
+    shift_at: int,
+    cells: Floats,
+    places: Ints,
+) -> None:
+    at, size = buckets.cell_starts[bucket], buckets.tables.sizes[variable]
+    for row in range(at, buckets.cell_starts[bucket + 1], size):
+        for state in range(size):
+            cells[unsigned(row + state)] = shifts[unsigned(shift_at + state)]
+    for index in range(buckets.input_starts[bucket], buckets.input_starts[bucket + 1]):
+        for cell in range(_locate(buckets, bucket, variable, buckets.inputs[index], places)):
+            cells[unsigned(at + cell)] += pool[unsigned(places[unsigned(cell)])]
+
+
+@inner
+def _power_sum(cells: Floats, row: int, size: int, weight: float) -> float:
+    peak = -math.inf
+    for cell in range(row, row + size):
+        peak = max(peak, cells[unsigned(cell)])
+    if weight == 0 or peak == -math.inf:
+        return peak
+    total = 0.0
+    for cell in range(row, row + size):
+        total += 1.0 if cells[unsigned(cell)] == peak else math.exp((cells[unsigned(cell)] - peak) / weight)
+    return peak + weight * math.log(total)
+
+
+@inner
+def _shift_cost(
+    buckets: Buckets, first: int, end: int, size: int, weight: float, step: float, is_first: bool,
+    beliefs: Floats, shift_starts: Ints, shifts: Floats, own: Floats, cells: Floats,
+) -> None:  # fmt: skip
+    """Move each mini-bucket's belief in the variable towards their geometric mean. The moves sum to 0."""
+    for bucket in range(first, end):
+        at, stop, belief_at = (
+            buckets.cell_starts[bucket],
+            buckets.cell_starts[bucket + 1],
+            buckets.table_starts[message_of(buckets, bucket)],
+        )
+        whole = _power_sum(cells, at, stop - at, weight) if is_first else 0.0
+        for row in range((stop - at) // size):
+            share = 1.0 if is_first else beliefs[belief_at + row]
+            if share > 1e-14:
+                level = whole if is_first else _power_sum(cells, at + row * size, size, weight)
+                for state in range(size if level > -math.inf else 0):
+                    own[shift_starts[bucket] + state] += share * math.exp(
+                        (cells[at + row * size + state] - level) / weight
+                    )
+    for state in range(size):
+        mean = 0.0
+        for bucket in range(first, end):
+            own[shift_starts[bucket] + state] = math.log(own[shift_starts[bucket] + state] + _LEAST_BELIEF)
+            mean += own[shift_starts[bucket] + state] / (end - first)
+        for bucket in range(first, end):
+            move = step * weight * (mean - own[shift_starts[bucket] + state])
+            shifts[shift_starts[bucket] + state] += move
+            for cell in range(buckets.cell_starts[bucket] + state, buckets.cell_starts[bucket + 1], size):
+                cells[unsigned(cell)] += move
+
+
+@inner
+def _eliminate(buckets: Buckets, bucket: int, size: int, weight: float, pool: Floats, cells: Floats) -> float:
+    """Write the message. Returns it if it is a number, which no other mini-bucket takes."""
+    message, at = message_of(buckets, bucket), buckets.cell_starts[bucket]
+    level = 0.0
+    for row in range((buckets.cell_starts[bucket + 1] - at) // size):
+        level = pool[buckets.table_starts[message] + row] = _power_sum(cells, at + row * size, size, weight)
+        for cell in range(at + row * size, at + row * size + size):
+            cells[unsigned(cell)] -= level if level > -math.inf else 0.0
+    return level if buckets.tables.starts[message] == buckets.tables.starts[message + 1] else 0.0
+
+
+@inner
+def _pass_beliefs(
+    buckets: Buckets, bucket: int, variable: int, weight: float, beliefs: Floats, cells: Floats, places: Ints
+) -> None:
+    message, at, size = message_of(buckets, bucket), buckets.cell_starts[bucket], buckets.tables.sizes[variable]
+    belief_at = buckets.table_starts[message]
+    if buckets.tables.starts[message] == buckets.tables.starts[message + 1]:
+        beliefs[belief_at] = 1.0
+    for index in range(buckets.input_starts[bucket], buckets.input_starts[bucket + 1]):
+        table = buckets.inputs[index]
+        if table >= message_of(buckets, 0):
+            for place in range(buckets.table_starts[table], buckets.table_starts[table + 1]):
+                beliefs[unsigned(place)] = 0.0
+            for row in range(_locate(buckets, bucket, variable, table, places) // size):
+                share = beliefs[belief_at + row]
+                for cell in range(row * size, row * size + size if share > 1e-14 else 0):
+                    beliefs[unsigned(places[unsigned(cell)])] += share * math.exp(cells[unsigned(at + cell)] / weight)

@@ -1,0 +1,75 @@
+"""An estimate with its error, and when one is good enough."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from worldsum.runtime.arrays import Flags, Floats, Ints, States
+
+# Sampling stops at the coarse error, or at the fine one while it has been cheap.
+_COARSE, _FINE, _CHEAP_WORK = 0.002, 0.0004, 2e9
+
+
+class Estimate(NamedTuple):
+    """Errors are half the width of a 95% interval. Cells are every state of every variable, end to end."""
+
+    method: str
+    trusted: bool  # false if chains disagree or a few weights dominate; the errors then say so
+    probabilities: Floats
+    errors: Floats
+    log_z: float = math.nan
+    log_z_error: float = math.inf
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    world: States | None = None  # a possible one
+
+
+class Goal(NamedTuple):
+    """What an estimate is wanted for: some cells, or with none, log Z."""
+
+    cells: Flags | None
+
+    def error_of(self, estimate: Estimate) -> float:
+        if self.cells is None:
+            return estimate.log_z_error / 2
+        errors = estimate.errors[self.cells]
+        error = max(math.sqrt(np.mean(errors**2)), errors.max() / 5)
+        # One event is wanted to a relative error too, however rare it is.
+        rarest = estimate.probabilities[self.cells].min()
+        return float(error if len(errors) > 2 else max(error, 0.04 * errors.min() / max(rarest, 1e-300)))
+
+    def is_met(self, estimate: Estimate, work: float) -> bool:
+        return self.error_of(estimate) <= (_FINE if work < _CHEAP_WORK else _COARSE)
+
+
+def student(freedom: float) -> float:
+    """Standard errors in half a 95% interval: a fit to Student's t, and a tenth more since runs are skewed."""
+    freedom = max(freedom, 1.0)
+    return 1.1 * (1.96 + 2.37 / freedom + 2.8 / freedom**2 + 5.6 / freedom**3)
+
+
+def unseen(probabilities: Floats, errors: Floats, sizes: Ints, independent: float | Floats) -> tuple[Floats, Floats]:
+    """Allow for what no sample showed: n independent ones can miss an event of probability 3 / n."""
+    floor = 3 / np.maximum(independent, 3.0)
+    probabilities = np.where(probabilities > 0, probabilities, floor / 6 / np.repeat(sizes, sizes))
+    probabilities /= np.repeat(np.add.reduceat(probabilities, np.cumsum(sizes) - sizes), sizes)
+    probabilities = np.minimum(probabilities, np.where(np.repeat(sizes, sizes) > 1, 1 - 2**-53, 1.0))
+    return probabilities, np.minimum(np.hypot(errors, floor), widest_errors(probabilities))
+
+
+def widest_errors(probabilities: Floats) -> Floats:
+    return np.maximum(probabilities, 1 - probabilities)
+
+
+def mean_of_logs(logs: Floats) -> tuple[float, float, float]:
+    """The log of the mean of exp(logs), its error, and how many equal weights they are worth."""
+    peak = logs.max()
+    if peak == -math.inf:
+        return -math.inf, math.inf, 0.0
+    weights = np.exp(logs - peak)
+    worth = float(weights.sum() ** 2 / (weights**2).sum())
+    relative = student(worth - 1) * weights.std(ddof=1) / math.sqrt(len(logs)) / weights.mean()
+    error = -math.log1p(-relative) if relative < 0.95 else 3.0
+    return float(peak + math.log(weights.mean())), error + 1e-11 * (1 + abs(float(peak))), worth

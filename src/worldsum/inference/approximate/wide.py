@@ -1,0 +1,121 @@
+"""A wide graph with no evidence left in it, and what all the methods need to know about it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from worldsum.errors import ImpossibleEvidence
+from worldsum.factors.graph import FactorGraph
+from worldsum.inference.exact.execution import Findings
+from worldsum.inference.exact.simplify import Leaves, select_leaves
+from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints, States, starts_of
+from worldsum.runtime.budget import Budget
+from worldsum.runtime.tasks import Outcome, run_tasks
+
+if TYPE_CHECKING:
+    from worldsum.inference.entailment import PossibleWorlds
+
+
+class Uses(NamedTuple):
+    """Where each variable occurs in the core. Those of variable v are from `starts[v]` to `starts[v + 1]`."""
+
+    starts: Ints
+    factors: Ints
+    strides: Ints
+
+
+class Wide:
+    """The *core* is what remains without the barren tables. Those are drawn afterwards, parents first,
+    so a formula that is only asked about never slows a sampler. Weights here leave out the graph's constant.
+    """
+
+    def __init__(self, graph: FactorGraph, budget: Budget, roles: Bytes | None = None) -> None:
+        self.graph, self.budget = graph, budget
+        self.roles = np.zeros(len(graph.sizes), np.uint8) if roles is None else roles
+        select = select_leaves.sized(10 * len(graph.scopes.variables))
+        self.leaves: Leaves = select(*graph.scopes, graph.children, graph.has_zeros, self.roles, True, False)
+        self.core = self.leaves.factors[1:]
+        self.barren = self.leaves.barren[::-1].copy()
+        self.variables = np.flatnonzero(np.bincount(self.leaves.scopes.variables, minlength=len(graph.sizes)))
+        self.has_zeros = bool(graph.has_zeros[self.core].any())
+        self.first_cells = starts_of(graph.sizes)
+        self.legs = len(self.leaves.scopes.variables)
+        # Effort is planned in operations of about a nanosecond, and never by the clock, so a seed fixes it.
+        self.work_allowed = 1e9 * budget.seconds
+        self.sweep_work = 2.5 * float(graph.sizes[graph.scopes.variables].sum()) + 12.0 * int(self.first_cells[-1]) + 50
+        self._entropy = np.random.SeedSequence(budget.seed).entropy
+
+    def stream(self, *key: int) -> np.random.Generator:
+        """Random numbers for one task, whichever thread runs it."""
+        return np.random.default_rng(np.random.SeedSequence(self._entropy, spawn_key=key))
+
+    def run(self, task: Callable[[int], Outcome], items: range, bytes_each: int = 0) -> list[Outcome]:
+        threads = self.budget.workers()
+        while threads > 1 and not self.budget.holds(2 * threads * bytes_each):
+            threads -= 1
+        return run_tasks(task, items, threads)
+
+    @cached_property
+    def in_core(self) -> Flags:
+        return np.bincount(self.core, minlength=len(self.graph)) > 0
+
+    @cached_property
+    def uses(self) -> Uses:
+        sizes, starts, variables = self.graph.scopes
+        factors = np.repeat(np.arange(len(self.graph)), np.diff(starts))
+        legs = np.flatnonzero(self.in_core[factors])
+        legs = legs[np.argsort(variables[legs], kind="stable")]
+        return Uses(starts_of(np.bincount(variables[legs], minlength=len(sizes))), factors[legs], self._strides[legs])
+
+    @cached_property
+    def _strides(self) -> Ints:
+        sizes, starts, variables = self.graph.scopes
+        strides = np.ones(len(variables), np.int64)
+        widths = np.diff(starts)
+        for back in range(2, widths.max() + 1):
+            legs = starts[1:][widths >= back] - back
+            strides[legs] = strides[legs + 1] * sizes[variables[legs + 1]]
+        return strides
+
+    @cached_property
+    def spans(self) -> Floats:
+        """For each factor of the core, how far apart the logs of its entries other than zero lie."""
+        logs, starts = self.graph.log_values, self.graph.value_starts[:-1]
+        lows = np.minimum.reduceat(np.where(logs > -np.inf, logs, np.inf), starts)
+        return np.maximum(np.maximum.reduceat(logs, starts) - lows, 0.0)[self.core]
+
+    def factor_logs(self, world: States) -> Floats:
+        """Each core factor's log in a world; 0 for the others."""
+        starts, variables = self.graph.scopes[1:]
+        entries = self.graph.value_starts[:-1] + np.diff(starts_of(world[variables] * self._strides)[starts])
+        return np.where(self.in_core, self.graph.log_values[entries], 0.0)
+
+    def log_weight(self, world: States) -> float:
+        return float(self.factor_logs(world).sum())
+
+    def loose_bound(self, summed: Flags) -> float:
+        """Every factor at its largest, for each state of the `summed` variables."""
+        peaks = np.maximum.reduceat(self.graph.log_values, self.graph.value_starts[:-1])
+        return float(peaks[self.core].sum() + np.log(self.graph.sizes[self.variables][summed[self.variables]]).sum())
+
+    def repaired(self, world: States) -> States:
+        """The world if it is possible, or else one that is, found by starting the SAT solver from it."""
+        if not self.has_zeros or self.log_weight(world) > -math.inf:
+            return world
+        found = self._possible.find({}, near=world)
+        if found is None:
+            raise ImpossibleEvidence
+        return np.array(found, np.int32)
+
+    @cached_property
+    def _possible(self) -> PossibleWorlds:
+        from worldsum.inference.entailment import PossibleWorlds
+
+        return PossibleWorlds(
+            self.graph, Findings(np.full((len(self.graph.sizes), 1), -1, np.int32)), self.budget.seconds
+        )

@@ -1,0 +1,80 @@
+"""Answers that are one number, and know how they were found."""
+
+from __future__ import annotations
+
+import math
+
+from worldsum.inference.exact.run import TINY
+from worldsum.inference.outcomes import EXACT, Total
+
+
+class Answer:
+    """How an answer was found. `error` is half the width of a 95% interval: 0 if exact, None if unknown."""
+
+    __slots__ = ()
+
+    @property
+    def method(self) -> str:
+        return getattr(self, "_method", EXACT)
+
+    @property
+    def exact(self) -> bool:
+        return self.method in (EXACT, "lifted")
+
+    @property
+    def error(self) -> float | None:
+        error: float = getattr(self, "_error", 0.0)
+        return None if math.isnan(error) else error
+
+
+class _Number(float, Answer):
+    __slots__ = ("_error", "_method")
+    _error: float
+    _method: str
+
+    def __repr__(self) -> str:
+        """An estimate shows only the digits that its error supports."""
+        error = self.error
+        if self.exact:
+            return float.__repr__(self)
+        if not error or not math.isfinite(error):
+            return f"≈{self:.4g} (error unknown)"
+        decimals = -math.floor(math.log10(error / 2))
+        shown = math.ceil(error * 10.0**decimals - 1e-9) / 10.0**decimals
+        return f"{round(self, decimals):.{max(decimals, 0)}f} ± {shown:.{max(decimals, 0)}f}"
+
+
+class Probability(_Number):
+    """A float whose `log` is right even where the float itself underflows to 0."""
+
+    __slots__ = ("_log",)
+    _log: float
+
+    @property
+    def log(self) -> float:
+        return math.log(self) if self >= TINY else getattr(self, "_log", -math.inf)
+
+
+def probability(value: float, log: float, error: float = 0.0, method: str = EXACT) -> Probability:
+    answer = Probability(value)
+    if value < TINY or method != EXACT:
+        answer._log, answer._error, answer._method = log, error, method
+    return answer
+
+
+class LogZ(_Number):
+    """The natural log of a total weight."""
+
+    __slots__ = ("_bounds",)
+    _bounds: tuple[float, float]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The truth lies between these for certain."""
+        return self._bounds
+
+
+def log_z(total: Total) -> LogZ:
+    answer = LogZ(total.log)
+    answer._error, answer._bounds, answer._method = total.error, (total.low, total.high), total.method
+    return answer
