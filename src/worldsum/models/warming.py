@@ -22,7 +22,8 @@ def warm_up(estimates: bool = False) -> None:
         dense.most_likely()
         net = BayesNet([CPT("A", 0.5), CPT("B", {False: 0.1, True: 0.8}, "A"), CPT("C", 0.5)])
         net._reasoner.sample(1, net._with_given("B"), Budget())
-        for method in ("importance", "gibbs", "bp") if estimates else ():
+        for method in ("importance", "bp") if estimates else ():
             dense.log_z(method=method, samples=1)
         if estimates:
+            dense.marginals(method="gibbs", samples=1)
             dense.most_likely(method="estimate", samples=2)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from worldsum.errors import Error, unknown
 
-METHODS = ("auto", "exact", "estimate", "importance", "gibbs", "bp")
+METHODS = ("auto", "exact", "estimate", "importance", "annealing", "gibbs", "bp")
 _OPTIONS = ("memory", "seconds", "threads", "method", "seed", "samples")
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}

@@ -20,8 +20,8 @@ from worldsum.factors.groups import components
 from worldsum.inference.approximate import gibbs
 from worldsum.inference.approximate.blocks import Blocks
 from worldsum.inference.approximate.bounds import Relaxation
-from worldsum.inference.approximate.buckets import PARTITION_WORK, elimination_order, partition
-from worldsum.inference.approximate.particles import draw_particles
+from worldsum.inference.approximate.buckets import PARTITION_WORK, elimination_orders, partition
+from worldsum.inference.approximate.particles import guided_particles
 from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.exact.simplify import MAXIMISED
 from worldsum.runtime.arrays import Flags, States
@@ -85,7 +85,7 @@ class _Search:
         spent, cells = float(PARTITION_WORK * wide.legs), 2**8
         if spent > wide.work_allowed / 10 or not wide.budget.holds(6000 * wide.legs):
             return
-        order = elimination_order(wide, self._maximised & self._mixed, wide.work_allowed / 100)
+        order = elimination_orders(wide, self._maximised & self._mixed, wide.work_allowed / 100)[0]
         while True:
             buckets = partition(wide, order, cells)
             spent += PARTITION_WORK * wide.legs + 4 * len(_SOFTNESS) * buckets.work
@@ -96,7 +96,7 @@ class _Search:
                 relaxation.tighten(3, softness * (1 if self._mixed else min(12 / self._coldest, 3)))
             relaxation.tighten(1)
             self.bound = min(self.bound, relaxation.bound)
-            guesses = draw_particles(
+            guesses = guided_particles(
                 relaxation, 64, wide.stream(1, cells), greed=1 if self._mixed else 4 * self._coldest
             )
             if len(guesses.worlds):

@@ -17,7 +17,7 @@ from worldsum.runtime.kernel import kernel
 from worldsum.runtime.tasks import checkpoint
 
 _SPARSENESS = (0.0, 0.0, 0.1, 0.25, 0.45)
-_FIRST_SIZE = 24
+_FIRST_SIZE = 400
 
 
 class Blocks:

@@ -51,17 +51,15 @@ class Buckets(NamedTuple):
         return 8 * int(self.cell_starts[-1] + 2 * self.table_starts[-1] + np.diff(self.cell_starts).max(initial=0))
 
 
-def elimination_order(wide: Wide, late: Flags, effort: float) -> Ints:
-    """The core's variables, in an order that keeps buckets small. The `late` ones go after all others."""
+def elimination_orders(wide: Wide, late: Flags, effort: float) -> list[Ints]:
+    """The core's variables, in one or two orders that keep buckets small. The `late` ones go after all others."""
     core = wide.leaves.core
-    tree = first_tree(core, late) if not late.any() else None
-    if tree and tree.cost < math.inf:
+    position = fill_order(wide.leaves.scopes, late, math.inf, effort)
+    positions = [position if len(position) else np.diff(wide.uses.starts)]
+    if not late.any() and (tree := first_tree(core, late, effort=effort)).cost < math.inf:
         tree = Search(core, late, tree).improve(1.0, effort)
-        position = summing_order.sized(50 * len(tree.pairs))(core, tree.pairs)
-    else:
-        position = fill_order(wide.leaves.scopes, late, math.inf, effort)
-        position = position if len(position) else np.diff(wide.uses.starts)
-    return wide.variables[np.lexsort((position[wide.variables], late[wide.variables]))]
+        positions.append(summing_order.sized(50 * len(tree.pairs))(core, tree.pairs))
+    return [wide.variables[np.lexsort((position[wide.variables], late[wide.variables]))] for position in positions]
 
 
 def partition(wide: Wide, order: Ints, most_cells: int) -> Buckets:

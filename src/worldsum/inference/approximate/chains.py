@@ -11,13 +11,13 @@ import numpy as np
 
 from worldsum.inference.approximate import gibbs
 from worldsum.inference.approximate.blocks import Blocks
-from worldsum.inference.approximate.estimate import Estimate, Goal, mean_of_logs, student, unseen
+from worldsum.inference.approximate.estimate import Estimate, Goal, student, unseen
 from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.exact.plans import Plan
 from worldsum.runtime.arrays import Floats, States
 
 _FIRST_SWEEPS = 32
-_BLOCK_BITS, _MOST_BLOCKS, _MOST_LEGS_IN_BLOCKS = 13, 24, 200_000
+_BLOCK_BITS, _MOST_BLOCKS, _MOST_LEGS_IN_BLOCKS = 13, 16, 200_000
 
 
 class Chains:
@@ -32,7 +32,6 @@ class Chains:
         self._randoms = [wide.stream(3, chain) for chain in range(self._count)]
         self._worlds = np.zeros((self._count, len(wide.graph.sizes)), np.int32)
         self._sweeps = int(np.clip(wide.work_allowed / 12 / self._count / wide.sweep_work, 2, _FIRST_SWEEPS))
-        self._annealed = 0
         self._first: Estimate | None = None
 
     def trial(self) -> Estimate:
@@ -50,9 +49,6 @@ class Chains:
             self._sweeps *= 2
             estimate = self._restart()
             yield estimate
-        if self._goal.cells is None:
-            yield from self._log_z_estimates(estimate)
-            return
         tallies, done = np.zeros((self._count, 2, wide.first_cells[-1]), np.float32), 0
         while not done or (
             2 * done * self._count < samples
@@ -95,7 +91,7 @@ class Chains:
         blocks = Blocks(wide, 0, np.ones(len(wide.graph.sizes), np.bool_))
         wanted = wide.has_zeros and wide.legs < min(_MOST_LEGS_IN_BLOCKS, wide.work_allowed / 1e5)
         plans = [blocks.random_plan(_BLOCK_BITS, random) for _ in range(_MOST_BLOCKS if wanted else 0)]
-        return blocks, [plan for plan in plans[len(plans) // 3 :] if plan]  # the first ones are small
+        return blocks, [plan for plan in plans if plan]
 
     @cached_property
     def _block_work(self) -> float:
@@ -169,30 +165,3 @@ class Chains:
             )
         probabilities, errors = unseen(means, errors, self._wide.graph.sizes, independent)
         return Estimate("gibbs", trusted, probabilities, errors, world=self._worlds[-1].copy())
-
-    def _log_z_estimates(self, mixing: Estimate) -> Iterator[Estimate]:
-        """Annealed importance sampling, with longer runs until their weights agree and then with more runs."""
-        wide, samples = self._wide, self._wide.budget.samples
-        sweeps, spent, logs = self._sweeps, 0.0, np.zeros(0)
-
-        def anneal(number: int) -> float:
-            return gibbs.anneal(wide, np.zeros(len(wide.graph.sizes), np.int32), 1.0, sweeps, wide.stream(5, number))
-
-        while True:
-            self._annealed += 8
-            logs = np.append(logs, wide.run(anneal, range(self._annealed - 8, self._annealed), self._chain_bytes))
-            spent += 8 * sweeps * wide.sweep_work
-            log_z, error, worth = mean_of_logs(logs)
-            variance = float(logs.var(ddof=1)) if logs.min() > -math.inf else math.inf
-            if 1 < variance < math.inf:
-                # Log weights are near normal, and then fall short of log Z by half their variance.
-                log_z = float(logs.mean()) + variance / 2
-                error = student(len(logs) - 1) * math.sqrt(variance / len(logs) + variance**2 / (2 * len(logs) - 2))
-            estimate = mixing._replace(
-                log_z=log_z, log_z_error=error, trusted=mixing.trusted and (variance < math.inf or worth >= 5)
-            )
-            yield estimate
-            if spent >= samples * wide.sweep_work if samples else len(logs) > 16 and self._goal.is_met(estimate, spent):
-                return
-            if variance > 0.5 and spent + 3 * 32 * sweeps * wide.sweep_work < wide.work_allowed:
-                sweeps, logs = 4 * sweeps, logs[:0]

@@ -28,32 +28,36 @@ def sample(
             _call(wide, worlds[some], weights[some], np.ones(min(step, sweeps - done) + 1), -math.inf, random, tally)
 
 
-def anneal(wide: Wide, world: States, coldest: float, sweeps: int, random: np.random.Generator) -> float:
-    """Cool a uniformly random world to the inverse temperature `coldest`, with zeros as large penalties.
+def cooling(wide: Wide, coldest: float, sweeps: int) -> Floats:
+    """Inverse temperatures from 0 to `coldest`, close together while the strongest factors take hold."""
+    hottest = min(1 / (wide.penalty if wide.has_zeros else max(wide.largest_span, 1e-9)), coldest)
+    return hottest * ((coldest / hottest + 1) ** np.linspace(0, 1, sweeps + 1) - 1)
 
-    Returns the log of its importance weight: at `coldest` 1, its mean over possible worlds is Z.
-    """
-    largest = max(float(wide.spans.max(initial=0.0)), 0.1)
-    penalty = 1.5 * largest + 3 + math.log(len(wide.graph))
-    hottest = min(0.05 / (penalty if wide.has_zeros else largest), 0.01 * coldest)
-    ramp = np.linspace(0, 1, sweeps + 1)
-    betas = (
-        hottest * ((coldest / hottest + 1) ** ramp - 1) if coldest * largest > 3 or wide.has_zeros else coldest * ramp
-    )
+
+def cool(wide: Wide, worlds: States, log_weights: Floats, betas: Floats, random: np.random.Generator) -> None:
+    """A sweep at each of `betas` but the first, with zeros as large penalties. Adds to the importance weights."""
+    turn = max(1, int(_TURN / wide.sweep_work))
+    for first in range(0, len(worlds), turn):
+        some = slice(first, first + turn)
+        step = max(4, turn // len(worlds[some]))
+        for done in range(0, len(betas) - 1, step):
+            _call(
+                wide, worlds[some], log_weights[some], betas[done : done + step + 1], -wide.penalty, random, _NO_TALLY
+            )
+
+
+def anneal(wide: Wide, world: States, coldest: float, sweeps: int, random: np.random.Generator) -> None:
+    """Make a uniformly random world, and cool it. It may end up impossible."""
     world[:] = random.integers(wide.graph.sizes)
-    log_weight = float(np.log(wide.graph.sizes[wide.variables]).sum())
-    step = max(4, int(_TURN / wide.sweep_work))
-    for done in range(0, sweeps, step):
-        log_weight += _call(wide, world[None], np.ones(1), betas[done : done + step + 1], -penalty, random, _NO_TALLY)
-    return log_weight if not wide.has_zeros or wide.log_weight(world) > -math.inf else -math.inf
+    cool(wide, world[None], np.zeros(1), cooling(wide, coldest, sweeps), random)
 
 
 def _call(
     wide: Wide, worlds: States, weights: Floats, betas: Floats, floor: float, random: np.random.Generator, tally: Floats
-) -> float:
+) -> None:
     checkpoint()
     graph = wide.graph
-    return _sweep.sized(wide.sweep_work * len(worlds) * len(betas))(
+    _sweep.sized(wide.sweep_work * len(worlds) * len(betas))(
         graph.scopes, graph.value_starts, graph.log_values, wide.uses, wide.core, wide.variables, wide.barren,
         wide.first_cells, worlds, weights, betas, floor, random, tally,
     )  # fmt: skip
@@ -64,13 +68,15 @@ def _sweep(
     graph: Scopes, value_starts: Ints, logs: Floats, uses: Uses, core: Ints, variables: Ints, barren: Ints,
     first_cells: Ints, worlds: States, weights: Floats, betas: Floats, floor: float, random: np.random.Generator,
     tally: Floats,
-) -> float:  # fmt: skip
-    """A sweep at each of `betas` but the first, with no log below `floor`. Returns the annealing's log weight."""
+) -> None:  # fmt: skip
+    """A sweep at each of `betas` but the first, with no log below `floor`.
+
+    With no `tally`, the worlds are being annealed, and `weights` are logs that this adds to.
+    """
     sizes, starts, legs = graph
     use_starts, use_factors, use_strides = uses
     entries = room_for(len(value_starts))
     scores, chances = floats(sizes.max(), 0.0), floats(sizes.max(), 0.0)
-    log_weight = 0.0
     for row in range(len(worlds)):
         energy = 0.0
         for factor in core:
@@ -79,7 +85,7 @@ def _sweep(
             )
             energy += max(logs[entries[factor]], floor)
         for sweep in range(1, len(betas)):
-            log_weight += (betas[sweep] - betas[sweep - 1]) * energy
+            weights[row] += 0.0 if len(tally) else (betas[sweep] - betas[sweep - 1]) * energy
             for variable in variables:
                 size, old = sizes[variable], worlds[row, variable]
                 for state in range(size):
@@ -108,7 +114,6 @@ def _sweep(
                 worlds[row, child], total = draw_state(scores, sizes[child], 1.0, random.random(), chances)
                 for state in range(sizes[child]):
                     tally[first_cells[child] + state] += weights[row] * chances[state] / total
-    return log_weight
 
 
 @inner

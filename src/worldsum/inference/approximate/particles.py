@@ -1,8 +1,4 @@
-"""Importance sampling with resampling: many worlds are drawn together, a variable at a time.
-
-Mini-buckets are the proposal. They look ahead to the variables not yet drawn, and make a draw's weight
-at most 1, so that what is lost where a bucket was split is all that the weights have to mend.
-"""
+"""Importance sampling with resampling: many worlds are drawn together, and heavy ones replace light ones."""
 
 from __future__ import annotations
 
@@ -13,12 +9,14 @@ import numpy as np
 
 from worldsum.inference.approximate.bounds import Relaxation, message_of
 from worldsum.inference.approximate.buckets import Buckets
-from worldsum.inference.approximate.gibbs import draw_state
+from worldsum.inference.approximate.gibbs import cool, cooling, draw_state
+from worldsum.inference.approximate.wide import Wide
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.kernel import floats, kernel, room_for, unsigned
 from worldsum.runtime.tasks import checkpoint
 
 _TURN = 5e7
+_EVEN = 0.6  # the share of the particles that their weights must be worth
 
 
 class Particles(NamedTuple):
@@ -35,35 +33,70 @@ def particle_work(buckets: Buckets) -> float:
     return float(2 * legs + sizes @ (14 + 3 * np.diff(buckets.first_buckets)) + 30 * len(sizes) + 20)
 
 
-def draw_particles(relaxation: Relaxation, count: int, random: np.random.Generator, greed: float = 1.0) -> Particles:
-    """With `greed` above 1, draws lean to the heaviest states, and the weights are only a guide."""
+def guided_particles(relaxation: Relaxation, count: int, random: np.random.Generator, greed: float = 1.0) -> Particles:
+    """Draw a variable at a time. Mini-buckets look ahead to the others, so the weights mend only their splits.
+
+    With `greed` above 1, draws lean to the heaviest states, and the weights are only a guide.
+    """
     buckets = relaxation.buckets
     states = np.zeros((len(buckets.tables.sizes), count), np.int32)
-    log_weights, ancestors = np.zeros(count), np.arange(count)
-    log_z, turn, work = relaxation.total, len(buckets.order), particle_work(buckets) * count
-    weights = np.full(count, 1 / count)
-    while turn > 0:
+    population = _Population(count, relaxation.total)
+    turn, work = len(buckets.order), particle_work(buckets) * count
+    while turn > 0 and population.is_alive:
         checkpoint()
         stop = max(0, turn - math.ceil(len(buckets.order) * _TURN / work))
         turn = _advance.sized(min(work, _TURN))(
-            buckets, relaxation.cells, turn, stop, states, log_weights, float(greed), random
+            buckets, relaxation.cells, turn, stop, states, population.log_weights, float(greed), random
         )
-        peak = log_weights.max()
-        if peak == -math.inf:
-            return Particles(-math.inf, states.T[:0].copy(), weights[:0], 0.0)
-        weights = np.exp(log_weights - peak)
-        log_mean = peak + math.log(weights.mean())
-        log_z += log_mean
-        log_weights -= log_mean
-        weights /= weights.sum()
-        if turn > stop:
-            chosen = resample(weights, count, random)
-            drawn = buckets.order[turn:]
-            states[drawn], ancestors, log_weights[:] = states[drawn].take(chosen, axis=1), ancestors[chosen], 0.0
-    alive = np.flatnonzero(weights > 0)
-    return Particles(
-        log_z, states.T[alive].copy(), weights[alive], 1 / float((np.bincount(ancestors, weights) ** 2).sum())
-    )
+        if turn > 0 and (chosen := population.survivors(random)) is not None:
+            states[buckets.order[turn:]] = states[buckets.order[turn:]].take(chosen, axis=1)
+    return population.particles(states.T)
+
+
+def annealed_particles(wide: Wide, count: int, sweeps: int, random: np.random.Generator) -> Particles:
+    """Start from uniformly random worlds, and cool them together."""
+    worlds = random.integers(wide.graph.sizes, size=(count, len(wide.graph.sizes)), dtype=np.int32)
+    population = _Population(count, float(np.log(wide.graph.sizes[wide.variables]).sum()))
+    betas, step = cooling(wide, 1.0, sweeps), max(2, sweeps // 60) if count > 1 else sweeps
+    for done in range(0, sweeps, step):
+        if (chosen := population.survivors(random)) is not None:
+            worlds = worlds[chosen]
+        cool(wide, worlds, population.log_weights, betas[done : done + step + 1], random)
+    if wide.has_zeros:
+        population.log_weights[[wide.log_weight(world) == -math.inf for world in worlds]] = -math.inf
+    return population.particles(worlds)
+
+
+class _Population:
+    def __init__(self, count: int, log_z: float) -> None:
+        self.log_weights, self._ancestors, self._log_z = np.zeros(count), np.arange(count), log_z
+
+    @property
+    def is_alive(self) -> bool:
+        return bool(self.log_weights.max() + self._log_z > -math.inf)
+
+    def survivors(self, random: np.random.Generator) -> Ints | None:
+        """If the weights have grown uneven, the particles that are to go on, with equal weights."""
+        if not self.is_alive:
+            return None
+        log_z, weights = self._weighed()
+        if len(weights) * (weights**2).sum() * _EVEN < 1:
+            return None
+        chosen = resample(weights, len(weights), random)
+        self.log_weights[:], self._ancestors, self._log_z = 0.0, self._ancestors[chosen], log_z
+        return chosen
+
+    def particles(self, worlds: States) -> Particles:
+        if not self.is_alive:
+            return Particles(-math.inf, worlds[:0].copy(), np.zeros(0), 0.0)
+        log_z, weights = self._weighed()
+        independent = 1 / float((np.bincount(self._ancestors, weights) ** 2).sum())
+        return Particles(log_z, worlds[weights > 0].copy(), weights[weights > 0], independent)
+
+    def _weighed(self) -> tuple[float, Floats]:
+        peak = float(self.log_weights.max())
+        weights = np.exp(self.log_weights - peak)
+        return self._log_z + peak + math.log(weights.mean()), weights / weights.sum()
 
 
 def resample(weights: Floats, count: int, random: np.random.Generator) -> Ints:
@@ -121,6 +154,6 @@ def _advance(
             for particle in range(count if peak > -math.inf else 0):
                 weight = math.exp(log_weights[particle] - peak)
                 total, squares = total + weight, squares + weight * weight
-            if total * total <= 0.6 * count * squares:
+            if total * total <= _EVEN * count * squares:
                 break
     return turn

@@ -48,6 +48,7 @@ class Wide:
         # Effort is planned in operations of about a nanosecond, and never by the clock, so a seed fixes it.
         self.work_allowed = 1e9 * budget.seconds
         self.sweep_work = 2.5 * float(graph.sizes[graph.scopes.variables].sum()) + 12.0 * int(self.first_cells[-1]) + 50
+        self.upper_bound = math.inf  # the least that mini-buckets have shown
         self._entropy = np.random.SeedSequence(budget.seed).entropy
 
     def stream(self, *key: int) -> np.random.Generator:
@@ -88,6 +89,15 @@ class Wide:
         logs, starts = self.graph.log_values, self.graph.value_starts[:-1]
         lows = np.minimum.reduceat(np.where(logs > -np.inf, logs, np.inf), starts)
         return np.maximum(np.maximum.reduceat(logs, starts) - lows, 0.0)[self.core]
+
+    @cached_property
+    def largest_span(self) -> float:
+        return float(self.spans.max(initial=0.0))
+
+    @cached_property
+    def penalty(self) -> float:
+        """What a zero costs while annealing: so much that a cold world seldom has one."""
+        return 1.5 * self.largest_span + 3 + math.log(len(self.graph))
 
     def factor_logs(self, world: States) -> Floats:
         """Each core factor's log in a world; 0 for the others."""
