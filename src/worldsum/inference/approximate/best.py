@@ -21,7 +21,7 @@ from worldsum.inference.approximate import gibbs
 from worldsum.inference.approximate.blocks import Blocks
 from worldsum.inference.approximate.bounds import Relaxation
 from worldsum.inference.approximate.buckets import PARTITION_WORK, elimination_orders, partition
-from worldsum.inference.approximate.particles import guided_particles
+from worldsum.inference.approximate.particles import guided_particles, particle_work
 from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.exact.simplify import MAXIMISED
 from worldsum.runtime.arrays import Flags, States
@@ -30,15 +30,21 @@ from worldsum.runtime.progress import report
 from worldsum.runtime.tasks import OutOfTime, until
 
 _SEARCHERS = 2
+_SHORT_SEARCH = 6  # rounds
 _GAP = 1e-9
-_FIRST_SWEEPS = 50
-_BITS = (13, 16, 14, 19)
+_FIRST_WORK = 1e7
+_SHAKES = 6
+_BITS = (14, 17, 20, 22)
 _SOFTNESS = (0.3, 0.1, 0.03, 0.01)
 
 
 class Found(NamedTuple):
     log_weight: float
     world: States
+
+
+def _log_weight(found: Found) -> float:
+    return found.log_weight
 
 
 def best_world(wide: Wide) -> tuple[Found, float]:
@@ -54,6 +60,16 @@ def best_world(wide: Wide) -> tuple[Found, float]:
             if search.bound - search.best.log_weight <= _GAP * (1 + abs(search.bound)):
                 return search.best, search.best.log_weight
     return search.best, max(search.bound, search.best.log_weight)
+
+
+def heavy_world(wide: Wide) -> States:
+    """The best of a short search of the core."""
+    roles = np.zeros(len(wide.graph.sizes), np.uint8)
+    roles[wide.variables] = MAXIMISED
+    search = _Search(Wide(wide.graph, wide.budget._replace(seconds=min(wide.budget.seconds, 10) / 5), roles))
+    for number in range(_SHORT_SEARCH):
+        search.one_round(number)
+    return search.best.world
 
 
 class _Search:
@@ -72,15 +88,18 @@ class _Search:
         spans = wide.spans[wide.spans > 1e-9]
         self._coldest = 1.0 if self._mixed or not len(spans) else 12 / float(np.quantile(spans, 0.3))
         self.bound = wide.loose_bound(~self._maximised)
-        self.best = self._annealed(
-            min(_FIRST_SWEEPS, max(4, int(wide.work_allowed / 20 / wide.sweep_work))), wide.stream(0)
+        self._relaxation: Relaxation | None = None
+        world = np.zeros(len(self._maximised), np.int32)
+        gibbs.anneal(
+            wide, world, self._coldest, int(np.clip(wide.work_allowed / 20 / wide.sweep_work, 4, 50)), wide.stream(0)
         )
+        self.best = self._weighed(wide.repaired(world))
 
     def one_round(self, number: int) -> None:
         self._settle(self._wide.run(partial(self._search, number), range(_SEARCHERS)))
 
     def bounds(self) -> Iterator[None]:
-        """Each turn tightens the bound with larger mini-buckets, and tries the worlds that they suggest."""
+        """Each turn tightens the bound with larger mini-buckets, which then guide guesses too."""
         wide = self._wide
         spent, cells = float(PARTITION_WORK * wide.legs), 2**8
         if spent > wide.work_allowed / 10 or not wide.budget.holds(6000 * wide.legs):
@@ -96,39 +115,74 @@ class _Search:
                 relaxation.tighten(3, softness * (1 if self._mixed else min(12 / self._coldest, 3)))
             relaxation.tighten(1)
             self.bound = min(self.bound, relaxation.bound)
-            guesses = guided_particles(
-                relaxation, 64, wide.stream(1, cells), greed=1 if self._mixed else 4 * self._coldest
-            )
-            if len(guesses.worlds):
-                guess = self._weighed(guesses.worlds[guesses.weights.argmax()])
-                self._settle([self._improved(guess, self._blocks[0], _BITS[0], wide.stream(2, cells))])
+            self._relaxation = relaxation
             yield
             cells *= 16
 
     def _search(self, number: int, searcher: int) -> Found:
-        """Fresh starts take longer as rounds go on. Some turns go to the best world, with larger blocks."""
-        wide, random = self._wide, self._wide.stream(3, number, searcher)
-        if (number + searcher) % 3 == 0:
-            return self._improved(self.best, self._blocks[searcher], _BITS[number // 3 % len(_BITS)] + 1, random)
-        sweeps = int(min(_FIRST_SWEEPS * 1.5 ** min(number, 40), wide.work_allowed / 150 / wide.sweep_work)) + 4
-        return self._improved(self._annealed(sweeps, random), self._blocks[searcher], _BITS[0], random)
+        """The moves take turns, and get more work as rounds go on."""
+        random, blocks = self._wide.stream(3, number, searcher), self._blocks[searcher]
+        work = min(_FIRST_WORK * 1.25 ** min(number, 60), self._wide.work_allowed / 100)
+        move = (number * _SEARCHERS + searcher) % 5
+        if move == 0:
+            return self._improved(self.best, blocks, _BITS[number // 5 % len(_BITS)], 4 * work, random)
+        if move == 1 and self._relaxation:
+            start = self._guessed(self._relaxation, work, random)
+        elif move == 2:
+            start = self._shaken(blocks, random)
+        else:
+            start = self._annealed(work, random, reheat=move != 3)
+        return self._improved(start or self._shaken(blocks, random), blocks, _BITS[0], 4 * work, random)
 
-    def _annealed(self, sweeps: int, random: np.random.Generator) -> Found:
-        world = np.zeros(len(self._maximised), np.int32)
-        gibbs.anneal(self._wide, world, self._coldest, sweeps, random)
-        return self._weighed(self._wide.repaired(world))
+    def _annealed(self, work: float, random: np.random.Generator, reheat: bool) -> Found | None:
+        """Factors differ in strength, so each run lingers at a random range of temperatures before it freezes."""
+        wide, world = self._wide, self.best.world.copy()
+        if wide.has_zeros and random.random() < 0.7:  # single changes seldom get anywhere between zeros
+            return None
+        hottest = min(1.5 / (wide.penalty if wide.has_zeros else wide.largest_span + 1e-9), self._coldest)
+        first = hottest * (self._coldest / 4 / hottest) ** (random.random() ** 2 if reheat else 0)
+        sweeps, last = int(work / wide.sweep_work) + 4, min(first * 6 ** random.uniform(1, 2), self._coldest)
+        betas = np.append(np.geomspace(first, last, sweeps), np.geomspace(last, 4 * self._coldest, sweeps // 4 + 2))
+        gibbs.cool(wide, world[None], np.zeros(1), betas, random)
+        found = self._weighed(world)
+        return found if found.log_weight > -math.inf else None
+
+    def _guessed(self, relaxation: Relaxation, work: float, random: np.random.Generator) -> Found | None:
+        count = int(np.clip(work / particle_work(relaxation.buckets), 8, 4096))
+        worlds = guided_particles(relaxation, count, random, greed=self._coldest * 4 ** random.uniform(-1, 1)).worlds
+        return max(
+            (self._weighed(worlds[row]) for row in random.permutation(len(worlds))[:16]), key=_log_weight, default=None
+        )
+
+    def _shaken(self, blocks: Blocks, random: np.random.Generator) -> Found:
+        """The best world with a few variables forced into other states, and the rest of a block fitted to them."""
+        world, sizes = self.best.world.copy(), self._wide.graph.sizes
+        for _ in range(_SHAKES):
+            other = world.copy()
+            variable = random.choice(np.flatnonzero(self._maximised))
+            other[variable] = (other[variable] + random.integers(1, max(sizes[variable], 2))) % sizes[variable]
+            plan = blocks.random_plan(max(_BITS[0], self._least_bits), random, np.arange(len(sizes)) != variable)
+            if plan and blocks.solve(plan, other) > -math.inf and self._weighed(other).log_weight > -math.inf:
+                world = other
+        return self._weighed(world)
 
     def _weighed(self, world: States) -> Found:
         return Found(self._blocks[0].solve(self._sum, world) if self._sum else self._wide.log_weight(world), world)
 
     def _improved(
-        self, found: Found, blocks: Blocks, bits: float, random: np.random.Generator, among: Flags | None = None
+        self,
+        found: Found,
+        blocks: Blocks,
+        bits: float,
+        allowed: float,
+        random: np.random.Generator,
+        among: Flags | None = None,
     ) -> Found:
         """Solve one random block after another, until several in a row gain nothing."""
-        failures, allowed = 0, self._wide.work_allowed / 40
+        failures = 0
         with suppress(OutOfTime):
             while (
-                failures < 8
+                failures < 12
                 and allowed > 0
                 and (plan := blocks.random_plan(max(bits, self._least_bits), random, among))
             ):
@@ -137,7 +191,7 @@ class _Search:
                 better = Found(log_total, world) if self._mixed else self._weighed(world)
                 failures = 0 if better.log_weight > found.log_weight + _GAP else failures + 1
                 found = better if better.log_weight >= found.log_weight - _GAP / 1000 else found
-                allowed -= plan.work + 300 * self._wide.legs
+                allowed -= plan.work / 2 + 60 * self._wide.legs + 3e5
         return found
 
     def _settle(self, candidates: list[Found]) -> None:
@@ -146,7 +200,7 @@ class _Search:
             differing = (best.world != other.world) & self._maximised
             if differing.any() and self._mixed:
                 best = self._improved(
-                    best, self._blocks[0], _BITS[1], self._wide.stream(4, int(differing.sum())), differing
+                    best, self._blocks[0], _BITS[1], _FIRST_WORK, self._wide.stream(4, int(differing.sum())), differing
                 )
             elif differing.any():
                 best = self._crossed(best, other, differing)

@@ -16,8 +16,8 @@ from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints, States
 from worldsum.runtime.kernel import kernel
 from worldsum.runtime.tasks import checkpoint
 
-_SPARSENESS = (0.0, 0.0, 0.1, 0.25, 0.45)
-_FIRST_SIZE = 400
+_SPARSENESS = (0.0, 0.0, 0.1, 0.3)
+_FIRST_SIZE = 3000
 
 
 class Blocks:
@@ -31,29 +31,48 @@ class Blocks:
         self._movable = movable & (np.diff(wide.uses.starts) > 0)
         self._summed = ~movable & (np.diff(wide.uses.starts) > 0)
         self._budget = wide.budget._replace(threads=1, seconds=math.inf)
-        self._sizes: dict[tuple[int, float], float] = {}
+        self._sizes: dict[tuple[int, int], float] = {}
 
     def random_plan(self, bits: float, random: np.random.Generator, among: Flags | None = None) -> Plan | None:
         """A block of the variables `among`, or with none that is narrow enough, None."""
         candidates = self._movable if among is None else self._movable & among
-        key = (int(bits) * (1 if among is None else -1), _SPARSENESS[random.integers(len(_SPARSENESS))])
-        allowed = candidates & (random.random(len(candidates)) >= key[1])
-        order = _spread.sized(10 * self._wide.legs)(
-            self._wide.uses,
-            *self._wide.graph.scopes[1:],
-            allowed,
-            self._summed,
-            random.permutation(len(allowed)),
-            random.random(len(allowed)) ** 4,
+        shape = int(random.integers(len(_SPARSENESS) + 2))
+        key = (int(bits) * (1 if among is None or np.count_nonzero(~among) == 1 else -1), min(shape, len(_SPARSENESS)))
+        order = (
+            self._ball(candidates, _SPARSENESS[shape], random)
+            if shape < len(_SPARSENESS)
+            else self._least_used(candidates, random)
         )
-        order = order[allowed[order]]
-        size = min(self._sizes.get(key, _FIRST_SIZE) * 1.3, len(order))
+        size = min(self._sizes.get(key, _FIRST_SIZE) * 1.12, len(order))
         while size >= 1:
             if plan := self.plan(order[: int(size)], bits):
                 self._sizes[key] = size
                 return plan
-            size *= 0.7
+            size *= 0.88 if key in self._sizes else 0.7
         return None
+
+    def _ball(self, candidates: Flags, sparseness: float, random: np.random.Generator) -> Ints:
+        """Outward from a random variable, leaving holes so that the block can reach further."""
+        wide, count = self._wide, len(candidates)
+        allowed = candidates & (random.random(count) >= sparseness)
+        spread = _spread.sized(10 * wide.legs)
+        order = spread(
+            wide.uses,
+            *wide.graph.scopes[1:],
+            allowed,
+            self._summed,
+            random.permutation(count),
+            random.random(count) ** 4,
+        )
+        return order[allowed[order]]
+
+    def _least_used(self, candidates: Flags, random: np.random.Generator) -> Ints:
+        """The hubs last. With most of them held, what ties them together is narrow, and can change all at once."""
+        order = np.argsort(
+            (np.diff(self._wide.uses.starts) - 1) * random.random(len(candidates)) ** 0.3
+            + 1e-3 * random.random(len(candidates))
+        )
+        return order[candidates[order]]
 
     def plan(self, block: Ints, bits: float) -> Plan | None:
         checkpoint()

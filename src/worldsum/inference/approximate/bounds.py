@@ -32,29 +32,20 @@ class Relaxation:
         self._beliefs = np.zeros(len(self._pool))
         self._shift_starts = starts_of(np.repeat(wide.graph.sizes[buckets.order], np.diff(buckets.first_buckets)))
         self._shifts = np.zeros(self._shift_starts[-1])
-        self._passes = 0
+        self._step = 1.0
 
     def tighten(self, passes: int, softness: float = 0.0) -> None:
         """A maximum is taken as a sum at the temperature `softness`. The bound holds at any."""
         powers = np.where(self._maximised, softness, 1.0)
-        for _ in range(1 if self.buckets.is_exact else passes):
+        step = self._step if powers.all() and not self.buckets.is_exact else 0.0
+        for _ in range(passes if step else 1):
             checkpoint()
-            step = 0.9 if powers.all() and not self.buckets.is_exact else 0.0
-            self.total = _pass.sized(self.buckets.work)(
-                self.buckets,
-                powers,
-                step,
-                self._passes == 0,
-                self._pool,
-                self._beliefs,
-                self._shift_starts,
-                self._shifts,
-                self.cells,
-            )
-            self.bound = min(
-                self.bound, self.total + _ROUNDING * (1 + abs(self.total)) if self.total > -math.inf else self.total
-            )
-            self._passes += 1
+            arrays = self._pool, self._beliefs, self._shift_starts, self._shifts, self.cells
+            total = _pass.sized(self.buckets.work)(self.buckets, powers, step, self.total == math.inf, *arrays)
+            # Neighbouring variables move at once, so long steps overshoot.
+            step *= 0.5 if self.total == math.inf else 0.85 if total < self.total else 0.4
+            self.total, self._step = total, max(step, 0.2)
+            self.bound = min(self.bound, total + _ROUNDING * (1 + abs(total)) if total > -math.inf else total)
 
 
 @kernel

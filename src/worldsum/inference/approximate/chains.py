@@ -26,8 +26,9 @@ class Chains:
     Each tallies two halves of its run. Chains disagree if they differ by more than their own halves do.
     """
 
-    def __init__(self, wide: Wide, goal: Goal) -> None:
-        self._wide, self._goal = wide, goal
+    def __init__(self, wide: Wide, goal: Goal, start: States | None = None) -> None:
+        """With `start`, all begin there instead, and explore only its surroundings."""
+        self._wide, self._goal, self._start = wide, goal, start
         self._count = 16 if 16 * 8 * _FIRST_SWEEPS * wide.sweep_work < wide.work_allowed / 50 else 8
         self._randoms = [wide.stream(3, chain) for chain in range(self._count)]
         self._worlds = np.zeros((self._count, len(wide.graph.sizes)), np.int32)
@@ -45,7 +46,11 @@ class Chains:
         wide, samples = self._wide, self._wide.budget.samples
         estimate = self.trial()
         yield estimate
-        while not estimate.trusted and 6 * self._sweeps * self._count * self._sweep_work < wide.work_allowed / 4:
+        while (
+            self._start is None
+            and not estimate.trusted
+            and 6 * self._sweeps * self._count * self._sweep_work < wide.work_allowed / 4
+        ):
             self._sweeps *= 2
             estimate = self._restart()
             yield estimate
@@ -89,7 +94,9 @@ class Chains:
         """Zeros can leave no variable free to change alone, so blocks of them are drawn together as well."""
         wide, random = self._wide, self._wide.stream(4)
         blocks = Blocks(wide, 0, np.ones(len(wide.graph.sizes), np.bool_))
-        wanted = wide.has_zeros and wide.legs < min(_MOST_LEGS_IN_BLOCKS, wide.work_allowed / 1e5)
+        wanted = (wide.has_zeros or self._start is not None) and wide.legs < min(
+            _MOST_LEGS_IN_BLOCKS, wide.work_allowed / 1e5
+        )
         plans = [blocks.random_plan(_BLOCK_BITS, random) for _ in range(_MOST_BLOCKS if wanted else 0)]
         return blocks, [plan for plan in plans if plan]
 
@@ -111,11 +118,11 @@ class Chains:
         self._worlds[0], self._worlds[1] = 0, wide.graph.sizes - 1
         wide.run(
             lambda chain: gibbs.anneal(wide, self._worlds[chain], 1.0, self._sweeps, self._randoms[chain]),
-            range(2, self._count),
+            range(2, self._count if self._start is None else 0),
             self._chain_bytes,
         )
         for world in self._worlds:
-            world[:] = wide.repaired(world)
+            world[:] = wide.repaired(world) if self._start is None else self._start
         tallies = np.zeros((self._count, 2, wide.first_cells[-1]), np.float32)
         _ = self._blocks  # planned here, before the threads start
         wide.run(

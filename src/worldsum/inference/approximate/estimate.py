@@ -56,10 +56,15 @@ def unseen(probabilities: Floats, errors: Floats, sizes: Ints, independent: floa
     probabilities = np.where(probabilities > 0, probabilities, floor / 6 / np.repeat(sizes, sizes))
     probabilities /= np.repeat(np.add.reduceat(probabilities, np.cumsum(sizes) - sizes), sizes)
     probabilities = np.minimum(probabilities, np.where(np.repeat(sizes, sizes) > 1, 1 - 2**-53, 1.0))
-    return probabilities, np.minimum(np.hypot(errors, floor), widest_errors(probabilities))
+    return probabilities, np.minimum(np.hypot(errors, floor), _widest_errors(probabilities))
 
 
-def widest_errors(probabilities: Floats) -> Floats:
+def doubted(estimate: Estimate) -> Estimate:
+    """The estimate, with errors that reach 0 and 1."""
+    return estimate._replace(trusted=False, errors=_widest_errors(estimate.probabilities))
+
+
+def _widest_errors(probabilities: Floats) -> Floats:
     return np.maximum(probabilities, 1 - probabilities)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from worldsum.inference.approximate import gibbs
-from worldsum.inference.approximate.estimate import Estimate, Goal, mean_of_logs, student, unseen, widest_errors
+from worldsum.inference.approximate.estimate import Estimate, Goal, doubted, mean_of_logs, student, unseen
 from worldsum.inference.approximate.particles import Particles, resample
 from worldsum.inference.approximate.sources import RUNS_AT_ONCE, Source
 from worldsum.inference.approximate.wide import Wide
@@ -30,16 +30,16 @@ class Importance:
 
     def trials(self, share: float) -> Iterator[Estimate]:
         """Grow the source, within a share of the work, until runs agree."""
-        while True:
+        # The better the runs already are, the less there is to gain.
+        while not self.tally.log_zs or (
+            self.tally.spread > _GOOD_SPREAD
+            and self._source.grow(share * self._wide.work_allowed * min(self.tally.spread, 1.0))
+        ):
             tally = _Tally(self._wide, self._source.method)
             self._add_runs(tally, _TALLIED_IN_A_TRIAL)
             self.tally = tally
             self._source.spent += self._source.trial_work
-            yield _doubted(tally.estimate())
-            # The better the runs, the less there is to gain.
-            allowed = share * self._wide.work_allowed * min(tally.spread, 1.0)
-            if tally.spread <= _GOOD_SPREAD or not self._source.grow(allowed):
-                return
+            yield doubted(tally.estimate())
 
     def estimates(self) -> Iterator[Estimate]:
         """Better and better ones, until the goal is met."""
@@ -54,7 +54,7 @@ class Importance:
         while len(tally.log_zs) < runs:
             self._add_runs(tally, math.inf)
             self.tally, estimate, done = tally, tally.estimate(), len(tally.log_zs)
-            yield estimate if estimate.trusted else _doubted(estimate)
+            yield estimate if estimate.trusted else doubted(estimate)
             if (
                 done >= _FEWEST_RUNS
                 and samples is None
@@ -98,10 +98,6 @@ class Importance:
     def _add_runs(self, tally: _Tally, most_tallied: float) -> None:
         for run in self._wide.run(partial(self._run, most_tallied), self._next_runs(RUNS_AT_ONCE), self._source.memory):
             tally.add(*run)
-
-
-def _doubted(estimate: Estimate) -> Estimate:
-    return estimate._replace(trusted=False, errors=widest_errors(estimate.probabilities))
 
 
 class _Tally:

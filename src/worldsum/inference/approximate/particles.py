@@ -36,7 +36,7 @@ def particle_work(buckets: Buckets) -> float:
 def guided_particles(relaxation: Relaxation, count: int, random: np.random.Generator, greed: float = 1.0) -> Particles:
     """Draw a variable at a time. Mini-buckets look ahead to the others, so the weights mend only their splits.
 
-    With `greed` above 1, draws lean to the heaviest states, and the weights are only a guide.
+    With `greed` above 1, all weights are raised to that power, which favours the heaviest worlds.
     """
     buckets = relaxation.buckets
     states = np.zeros((len(buckets.tables.sizes), count), np.int32)
@@ -146,7 +146,7 @@ def _advance(
                 peak = max(peak, scores[state])
             states[variable, particle], total = draw_state(scores, size, greed, random.random(), chances)
             if end - first > 1:
-                log_weights[particle] += peak + math.log(total)
+                log_weights[particle] += greed * peak + math.log(total)
         if end - first > 1:
             peak, total, squares = -math.inf, 0.0, 0.0
             for particle in range(count):

@@ -1,18 +1,20 @@
-"""Marginals, log Z and samples of one wide graph: tries the samplers, and keeps the better answer."""
+"""Marginals, log Z and samples of one wide graph: tries the samplers, and checks them against each other."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain, takewhile
 from operator import attrgetter
 
 import numpy as np
 
+from worldsum.inference.approximate.best import heavy_world
 from worldsum.inference.approximate.blocks import Blocks
 from worldsum.inference.approximate.chains import Chains
-from worldsum.inference.approximate.estimate import Estimate, Goal, student
+from worldsum.inference.approximate.estimate import Estimate, Goal, doubted, student
 from worldsum.inference.approximate.importance import Importance
 from worldsum.inference.approximate.loopy import beliefs
 from worldsum.inference.approximate.sources import Annealed, Guided
@@ -22,101 +24,135 @@ from worldsum.runtime.kernel import clock
 from worldsum.runtime.progress import report
 from worldsum.runtime.tasks import OutOfTime, until
 
-_BOUND_BITS = 16
+_BOUND_BITS, _BOUND_BLOCKS = 17, 6
 _FEW_VARIABLES = 64
-_GOOD_ENOUGH = 0.4  # a spread of the runs' log Z
+_GOOD_SPREAD = 0.4  # of the runs' log Z
+_SAFE_GAP = 4.0  # an estimate this near the upper bound cannot have missed much
 
 
 def estimate_sums(wide: Wide, goal: Goal) -> Estimate:
     """Its log Z and bounds leave out the graph's constant."""
+    sums = _Sums(wide, goal)
     if wide.budget.method == "bp":
-        wide.repaired(np.zeros(len(wide.graph.sizes), np.int32))  # beliefs cannot tell that no world is possible
-        estimate = _last(wide, beliefs(wide))
-        return estimate if goal.cells is not None else estimate._replace(bounds=_bounds(wide, estimate))
-    sampler, estimate = _sampled(wide, goal)
-    if goal.cells is not None or isinstance(sampler, Chains):
-        return estimate
-    low, high = _bounds(wide, estimate)
-    log_z, error, logs = estimate.log_z, estimate.log_z_error, np.array(sampler.tally.log_zs)
-    if (
-        not estimate.trusted
-        and estimate.method == Annealed.method
-        and not wide.has_zeros
-        and Chains(wide, goal).trial().trusted
-    ):
-        # Where chains mix, the runs' logs are near normal, and fall short of log Z by half their variance.
-        variance = float(logs.var(ddof=1))
-        log_z = float(logs.mean()) + variance / 2
-        error = (
-            student(len(logs) - 1) * math.sqrt(variance / len(logs) + variance**2 / (2 * len(logs) - 2)) + variance / 4
-        )
-    elif not estimate.trusted:
-        # By Markov's inequality, an unbiased estimate of Z is seldom 20 times too large.
-        log_z, below = (log_z, 3.0) if log_z >= low else (_last(wide, beliefs(wide)).log_z, math.inf)
-        error = max(high - log_z, below)
-    if not low - error <= log_z <= high + error:
-        error = math.inf
-    log_z = min(max(log_z, low), high)
-    return estimate._replace(log_z=log_z, log_z_error=min(error, max(high - log_z, log_z - low)), bounds=(low, high))
+        world = wide.repaired(np.zeros(len(wide.graph.sizes), np.int32))  # beliefs cannot tell that none is possible
+        estimate = sums.last(beliefs(wide))
+        return estimate if goal.cells is not None else estimate._replace(bounds=sums.bounds(world))
+    sampler, estimate = sums.sampled()
+    return sums.with_bounds(sampler, estimate) if goal.cells is None and isinstance(sampler, Importance) else estimate
 
 
 def draw_worlds(wide: Wide, count: int) -> States:
-    """A row for each world, from whichever sampler estimates the marginals better."""
-    share = wide.budget._replace(samples=wide.budget.samples or 2000)
-    sampler, _ = _sampled(Wide(wide.graph, share), Goal(np.ones(wide.first_cells[-1], np.bool_)))
-    return sampler.worlds(count)
+    """A row for each world, from whichever sampler estimates the marginals best."""
+    wide = Wide(wide.graph, wide.budget._replace(samples=wide.budget.samples or 2000))
+    return _Sums(wide, Goal(np.ones(wide.first_cells[-1], np.bool_))).sampled()[0].worlds(count)
 
 
-def _sampled(wide: Wide, goal: Goal) -> tuple[Chains | Importance, Estimate]:
-    """Chains are the cheapest where they mix. Particles need not mix, and give log Z too."""
-    method, for_marginals = wide.budget.method, goal.cells is not None
-    chains, is_free = Chains(wide, goal), method in ("auto", "estimate")
-    guidable = Guided.is_affordable(wide)
-    if for_marginals and (method == "gibbs" or (is_free and not guidable)):
-        return chains, _last(wide, chains.estimates())
-    if (
-        for_marginals
-        and is_free
-        and not wide.has_zeros
-        and len(wide.variables) > _FEW_VARIABLES
-        and chains.trial().trusted
-    ):
-        estimate = _last(wide, takewhile(attrgetter("trusted"), chains.estimates()))
-        if goal.is_met(estimate, math.inf) or clock() >= wide.budget.deadline:
-            return chains, estimate
+class _Sums:
+    def __init__(self, wide: Wide, goal: Goal) -> None:
+        self._wide, self._goal = wide, goal
+        self._is_free = wide.budget.method in ("auto", "estimate")
+        self._lower_bound = -math.inf
 
-    tried: list[tuple[Importance, Estimate]] = []
-    for source in (Guided, Annealed):
-        wanted = (method == Guided.method or (is_free and guidable)) if source is Guided else method != Guided.method
-        if wanted and not (tried and (tried[0][0].tally.spread <= _GOOD_ENOUGH or clock() >= wide.budget.deadline)):
-            sampler = Importance(wide, goal, source(wide))
-            tried.append((sampler, _last(wide, sampler.trials(0.3))))
-    # Runs that miss the heavy worlds come out low, and can agree with each other in doing so.
-    highest = max(estimate.log_z for _, estimate in tried)
-    sampler, estimate = min(tried, key=lambda pair: (pair[1].log_z < highest - 2, pair[0].tally.spread))
-    if estimate.world is None and for_marginals:
-        return chains, _last(wide, chains.estimates())
-    return sampler, _last(wide, chain([estimate], sampler.estimates() if estimate.world is not None else ()))
+    @cached_property
+    def _chains(self) -> Chains:
+        return Chains(self._wide, self._goal)
 
+    def sampled(self) -> tuple[Chains | Importance, Estimate]:
+        """Chains are the cheapest where they mix. Particles need not mix, and give log Z too."""
+        wide, goal, for_marginals = self._wide, self._goal, self._goal.cells is not None
+        if for_marginals and (wide.budget.method == "gibbs" or (self._is_free and not Guided.is_affordable(wide))):
+            return self._chains, self.last(self._chains.estimates())
+        if for_marginals and self._is_free and len(wide.variables) > _FEW_VARIABLES and self._mixes():
+            estimate = self.last(takewhile(attrgetter("trusted"), self._chains.estimates()))
+            if wide.budget.samples or goal.is_met(estimate, math.inf) or clock() >= wide.budget.deadline:
+                return self._chains, estimate
 
-def _last(wide: Wide, estimates: Iterable[Estimate]) -> Estimate:
-    """The last estimate before the deadline, and at least the first."""
-    estimates, budget = iter(estimates), wide.budget
-    last = next(estimates)
-    with suppress(OutOfTime), until(budget.deadline):
-        for last in estimates:  # noqa: B007
-            report("Estimating", budget.seconds - (budget.deadline - clock()), budget.seconds)
-    return last
+        sampler, estimate = self._best_particles()
+        heavy = None
+        if wide.upper_bound - estimate.log_z > _SAFE_GAP and Guided.is_affordable(wide):
+            with suppress(OutOfTime), until(wide.budget.deadline):
+                heavy = self._raise_lower_bound(heavy_world(wide))
+        if estimate.world is not None and (not for_marginals or self._lower_bound < estimate.log_z + 3):
+            estimate = self.last(chain([estimate], sampler.estimates()))
+        if estimate.world is not None and self._lower_bound <= estimate.log_z + estimate.log_z_error:
+            return sampler, estimate
+        # The particles found no world, or missed ones that outweigh all that they found.
+        if not for_marginals:
+            return sampler, doubted(estimate)._replace(world=estimate.world if heavy is None else heavy)
+        chains = Chains(wide, goal, start=heavy)
+        return chains, self.last(chains.estimates()) if heavy is None else doubted(self.last(chains.estimates()))
 
+    def _mixes(self) -> bool:
+        return not self._wide.has_zeros and self._chains.trial().trusted
 
-def _bounds(wide: Wide, estimate: Estimate) -> tuple[float, float]:
-    """Below: the worlds that differ from a possible one only within a narrow block, summed exactly."""
-    everything = np.ones(len(wide.graph.sizes), np.bool_)
-    world = wide.repaired(np.zeros(len(everything), np.int32) if estimate.world is None else estimate.world).copy()
-    low = wide.log_weight(world)
-    blocks, random = Blocks(wide, 0, everything), wide.stream(6)
-    plans = [blocks.random_plan(_BOUND_BITS, random) for _ in range(4 if wide.legs < wide.work_allowed / 1e6 else 0)]
-    for plan in filter(None, plans):
-        logs = wide.factor_logs(world)
-        low = max(low, float(logs.sum() - logs[plan.leaves.factors].sum()) + blocks.solve(plan, world, random))
-    return low - 1e-11 * (1 + abs(low)), min(wide.upper_bound, wide.loose_bound(everything) + 1e-11 * (1 + abs(low)))
+    def _best_particles(self) -> tuple[Importance, Estimate]:
+        """The two sources fail in different ways, so annealing gets a short trial even if guiding went well."""
+        wide, method = self._wide, self._wide.budget.method
+        tried: list[tuple[Importance, Estimate]] = []
+        if method == Guided.method or (self._is_free and Guided.is_affordable(wide)):
+            sampler = Importance(wide, self._goal, Guided(wide))
+            tried.append((sampler, self.last(sampler.trials(0.3))))
+        is_safe = tried and (wide.upper_bound - tried[0][1].log_z <= _SAFE_GAP or clock() >= wide.budget.deadline)
+        if method != Guided.method and not is_safe:
+            sampler = Importance(wide, self._goal, Annealed(wide))
+            tried.append((sampler, self.last(sampler.trials(0.03))))
+            if len(tried) == 1 or tried[0][0].tally.spread > _GOOD_SPREAD or tried[1][1].log_z > tried[0][1].log_z + 1:
+                tried[-1] = sampler, self.last(chain([tried[-1][1]], sampler.trials(0.25)))
+        # Runs that miss the heavy worlds come out low, and can agree with each other in doing so.
+        highest = max(estimate.log_z for _, estimate in tried)
+        return min(
+            tried, key=lambda pair: (pair[1].log_z < highest - 1 - min(pair[1].log_z_error, 1), pair[0].tally.spread)
+        )
+
+    def with_bounds(self, sampler: Importance, estimate: Estimate) -> Estimate:
+        """Widens the error of a log Z that cannot be trusted, as far as the bounds if need be."""
+        wide = self._wide
+        low, high = self.bounds(
+            wide.repaired(np.zeros(len(wide.graph.sizes), np.int32)) if estimate.world is None else estimate.world
+        )
+        log_z, error, logs = estimate.log_z, estimate.log_z_error, np.array(sampler.tally.log_zs)
+        if not estimate.trusted and estimate.method == Annealed.method and self._mixes():
+            # Where chains mix, the runs' logs are near normal, and fall short of log Z by half their variance.
+            variance = float(logs.var(ddof=1))
+            log_z = float(logs.mean()) + variance / 2
+            error = (
+                student(len(logs) - 1) * math.sqrt(variance / len(logs) + variance**2 / (2 * len(logs) - 2))
+                + variance / 4
+            )
+        elif not estimate.trusted:
+            # By Markov's inequality, an unbiased estimate of Z is seldom 20 times too large.
+            log_z, below = (log_z, 3.0) if log_z > -math.inf else (self.last(beliefs(wide)).log_z, math.inf)
+            error = max(high - log_z, below)
+        if not low - error <= log_z <= high + error:
+            error = math.inf
+        log_z = min(max(log_z, low), high)
+        return estimate._replace(
+            log_z=log_z, log_z_error=min(error, max(high - log_z, log_z - low)), bounds=(low, high)
+        )
+
+    def bounds(self, world: States) -> tuple[float, float]:
+        self._raise_lower_bound(world)
+        loose = self._wide.loose_bound(np.ones(len(world), np.bool_))
+        return self._lower_bound, min(self._wide.upper_bound, loose + 1e-11 * (1 + abs(loose)))
+
+    def _raise_lower_bound(self, world: States) -> States:
+        """Sum exactly the worlds that differ from a possible one only within a narrow block."""
+        wide, random, moved = self._wide, self._wide.stream(6), world.copy()
+        low = wide.log_weight(world)
+        blocks = Blocks(wide, 0, np.ones(len(world), np.bool_))
+        for _ in range(_BOUND_BLOCKS if wide.legs < wide.work_allowed / 4e5 else 0):
+            if plan := blocks.random_plan(_BOUND_BITS, random):
+                logs = wide.factor_logs(moved)
+                low = max(low, float(logs.sum() - logs[plan.leaves.factors].sum()) + blocks.solve(plan, moved, random))
+        self._lower_bound = max(self._lower_bound, low - 1e-11 * (1 + abs(low)))
+        return world
+
+    def last(self, estimates: Iterable[Estimate]) -> Estimate:
+        """The last estimate before the deadline, and at least the first."""
+        estimates, budget = iter(estimates), self._wide.budget
+        last = next(estimates)
+        with suppress(OutOfTime), until(budget.deadline):
+            for estimate in estimates:
+                report("Estimating", budget.seconds - (budget.deadline - clock()), budget.seconds)
+                last = estimate
+        return last
