@@ -7,12 +7,11 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from benchmarks import plot, report
-from benchmarks.jobs import commands, frames, plans, questions, resources
-from benchmarks.jobs.speed import NETWORKS
+from benchmarks.jobs import commands, frames, plans, questions, resources, wide
 from benchmarks.run import PEERS, Run
 
 ROOT = Path(__file__).resolve().parent.parent
-JOBS = {
+EXACT_JOBS = {
     "marginals": questions.marginals,
     "query": questions.query,
     "first": questions.first,
@@ -25,40 +24,60 @@ JOBS = {
     "scaling": resources.scaling,
     "cells": resources.cells,
 }
+SUITES = {"exact": EXACT_JOBS, "wide": {"sums": wide.sums, "best": wide.best_worlds}}
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    add, models = parser.add_argument, [*NETWORKS, *plans.REFERENCE]
-    add("--jobs", nargs="+", choices=JOBS, default=list(JOBS), metavar="JOB", help="of %(choices)s")
-    add("--networks", nargs="+", choices=models, metavar="NAME", help="of %(choices)s")
+    add = parser.add_argument
+    add("suite", nargs="?", choices=SUITES, default="exact")
+    add(
+        "--jobs",
+        nargs="+",
+        metavar="JOB",
+        help="; ".join(f"{suite}: {', '.join(jobs)}" for suite, jobs in SUITES.items()),
+    )
+    add("--networks", nargs="+", metavar="NAME", help="only these models")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), metavar="PEER", help="of %(choices)s")
     add("--data", type=Path, default=ROOT.parent / "shared" / "data", help="holds bnlearn/ and uai/")
     add("--box", type=float, default=0.3, help="seconds to repeat each measurement for (%(default)s)")
     add("--timeout", type=float, default=8, help="seconds before a peer is stopped (%(default)s)")
-    add("--write", action="store_true", help="write docs/benchmark-results.md and docs/benchmark.svg")
+    add("--seconds", type=float, default=20, help="for one answer about a wide model (%(default)s)")
+    add("--write", action="store_true", help="write the suite's page and plot into docs/benchmarks")
     options = parser.parse_args()
     if not (options.data / "bnlearn").is_dir():
         parser.error(f"{options.data} has no bnlearn folder: name the data with --data")
+    if unknown := set(options.jobs or ()) - set(SUITES[options.suite]):
+        parser.error(f"the {options.suite} suite has no job {', '.join(unknown)}")
     return options
+
+
+def write(suite: str, sections: list[report.Section]) -> None:
+    picture = ROOT / "docs" / "benchmarks" / f"{suite}.svg"
+    picture.parent.mkdir(exist_ok=True)
+    ratios = {name: values for section in sections for name, values in section.ratios.items() if values}
+    coverage = {name: values for section in sections for name, values in section.coverage.items()}
+    if ratios or coverage:
+        (plot.draw_ratios if ratios else plot.draw_coverage)(ratios or coverage, picture)
+    page = report.page(suite, sections, picture.name if ratios or coverage else None)
+    picture.with_suffix(".md").write_text(page, "utf-8")
 
 
 def main() -> None:
     options, sections = parse_options(), []
     with TemporaryDirectory() as scratch:
-        run = Run(options.data, Path(scratch), options.networks, options.peers, options.box, options.timeout)
-        for job in options.jobs:
-            start = perf_counter()
-            sections.append(JOBS[job](run))
-            print(sections[-1], flush=True)
+        run = Run(
+            options.data, Path(scratch), options.networks, options.peers, options.box, options.timeout, options.seconds
+        )
+        for job in options.jobs or SUITES[options.suite]:
+            start, made = perf_counter(), SUITES[options.suite][job](run)
+            for section in made if isinstance(made, list) else [made]:
+                sections.append(section)
+                print(section, flush=True)
             print(f"{job} took {perf_counter() - start:.0f} s\n", file=sys.stderr)
     print(report.summary(sections))
     if options.write:
-        picture = ROOT / "docs" / "benchmark.svg"
-        picture.parent.mkdir(exist_ok=True)
-        picture.with_name("benchmark-results.md").write_text(report.page(sections, picture.name), "utf-8")
-        if series := {name: ratios for s in sections for name, ratios in s.ratios.items() if ratios}:
-            plot.draw(series, picture)
+        write(options.suite, sections)
 
 
 if __name__ == "__main__":

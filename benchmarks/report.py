@@ -15,6 +15,7 @@ import psutil
 from benchmarks.isolation import Failure
 
 PACKAGES = ["worldsum", "numba", "numpy", "pandas", "pyagrum", "compiled-knowledge", "cotengrust", "omeco"]
+PACKAGES += ["pytoulbar2", "duckdb"]
 
 
 class Target(NamedTuple):
@@ -31,6 +32,7 @@ class Section:
     rows: list[list[str]] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     ratios: dict[str, dict[str, float]] = field(default_factory=dict)  # to plot: series -> network -> ratio
+    coverage: dict[str, dict[str, float]] = field(default_factory=dict)  # to plot: series -> family -> share
 
     def __str__(self) -> str:
         return f"## {self.title}\n\n{self.note}\n\n{table(self.header, self.rows)}"
@@ -73,19 +75,18 @@ def at_most(text: str, ratio: float | None, goal: float) -> Target:
 def summary(sections: Sequence[Section]) -> Section:
     verdicts = {True: "met", False: "**missed**", None: "not measured"}
     rows = [[t.text, t.measured, verdicts[t.met]] for section in sections for t in section.targets]
-    note = "A mean is geometric, over the networks on which both sides gave an answer."
+    note = "A mean of ratios is geometric, over the networks on which both sides gave an answer."
     return Section("Targets", note, ["Target", "Measured", "Result"], rows)
 
 
-def page(sections: Sequence[Section], plot_name: str) -> str:
+def page(suite: str, sections: Sequence[Section], plot: str | None) -> str:
     processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     versions = ", ".join(f"{name} {installed.get(name, 'absent')}" for name in PACKAGES)
     opening = (
-        f"# Benchmark results\n\nWritten by `python -m benchmarks --write` on {date.today()}.\n\n"
+        f"# Benchmarks: {suite}\n\nWritten by `python -m benchmarks {suite} --write` on {date.today()}.\n\n"
         f"- Machine: {processor[0]}, {os.cpu_count()} cores, "
         f"{psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}.\n"
-        f"- Versions: Python {platform.python_version()}, {versions}.\n\n"
-        f"![Speed of worldsum over its peers, by network]({plot_name})\n"
-    )
+        f"- Versions: Python {platform.python_version()}, {versions}.\n"
+    ) + (f"\n![A plot of the tables below]({plot})\n" if plot else "")
     return "\n".join(map(str, [opening, summary(sections), *sections]))

@@ -11,8 +11,8 @@ from benchmarks.cases import Network, read_network
 from benchmarks.isolation import Failure, isolated
 from benchmarks.timing import Timing, Workload
 
-AGRUM, CIRCUITS = "pyAgrum", "compiled-knowledge"
-PEERS = {AGRUM: "agrum", CIRCUITS: "circuits", "cotengrust": "planners", "omeco": "planners"}
+AGRUM, CIRCUITS, TOULBAR = "pyAgrum", "compiled-knowledge", "pytoulbar2"
+PEERS = {AGRUM: "agrum", CIRCUITS: "circuits", "cotengrust": "planners", "omeco": "planners", TOULBAR: "toulbar"}
 AGRUM_ENGINES = list(product(["LazyPropagation", "ShaferShenoyInference"], [1, 2]))
 WORLDSUM_TIMEOUT = 120
 
@@ -25,6 +25,7 @@ class Run:
     peers: list[str]
     box: float
     timeout: float
+    seconds: float  # for one answer about a wide model
     _networks: dict[str, Network] = field(default_factory=dict)
     _failures: dict[tuple[str, str, bool], Failure] = field(default_factory=dict)
 

@@ -149,7 +149,7 @@ class _Search:
 
     def _guessed(self, relaxation: Relaxation, work: float, random: np.random.Generator) -> Found | None:
         count = int(np.clip(work / particle_work(relaxation.buckets), 8, 4096))
-        worlds = guided_particles(relaxation, count, random, greed=self._coldest * 4 ** random.uniform(-1, 1)).worlds
+        worlds = guided_particles(relaxation, count, random, greed=self._coldest * 4 ** random.uniform(-1, 2)).worlds
         return max(
             (self._weighed(worlds[row]) for row in random.permutation(len(worlds))[:16]), key=_log_weight, default=None
         )
@@ -157,7 +157,7 @@ class _Search:
     def _shaken(self, blocks: Blocks, random: np.random.Generator) -> Found:
         """The best world with a few variables forced into other states, and the rest of a block fitted to them."""
         world, sizes = self.best.world.copy(), self._wide.graph.sizes
-        for _ in range(_SHAKES):
+        for _ in range(_SHAKES if self._maximised.any() else 0):
             other = world.copy()
             variable = random.choice(np.flatnonzero(self._maximised))
             other[variable] = (other[variable] + random.integers(1, max(sizes[variable], 2))) % sizes[variable]

@@ -107,7 +107,7 @@ class Chains:
     @cached_property
     def _between_blocks(self) -> int:
         """Sweeps, for about as much work as a block."""
-        return int(np.clip(self._block_work / self._wide.sweep_work, 2, _FIRST_SWEEPS * 4))
+        return int(np.clip(self._block_work / self._wide.sweep_work, 2, 8))
 
     @property
     def _sweep_work(self) -> float:
@@ -170,5 +170,5 @@ class Chains:
             independent[(means <= 0) | (means >= 1 - 1e-6)] = (
                 count * sweeps / 4 if self._blocks[1] and trusted else count / 2
             )
-        probabilities, errors = unseen(means, errors, self._wide.graph.sizes, independent)
+        probabilities, errors = unseen(self._wide, means, errors, independent)
         return Estimate("gibbs", trusted, probabilities, errors, world=self._worlds[-1].copy())

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldsum.runtime.arrays import Flags, Floats, Ints, States
+from worldsum.inference.approximate.wide import Wide
+from worldsum.runtime.arrays import Flags, Floats, States
 
 # Sampling stops at the coarse error, or at the fine one while it has been cheap.
 _COARSE, _FINE, _CHEAP_WORK = 0.002, 0.0004, 2e9
+_SKEW = 1.3  # widens the error of a mean of weights, whose rare large ones a sample tends to lack
 
 
 class Estimate(NamedTuple):
@@ -50,13 +52,16 @@ def student(freedom: float) -> float:
     return 1.1 * (1.96 + 2.37 / freedom + 2.8 / freedom**2 + 5.6 / freedom**3)
 
 
-def unseen(probabilities: Floats, errors: Floats, sizes: Ints, independent: float | Floats) -> tuple[Floats, Floats]:
+def unseen(wide: Wide, probabilities: Floats, errors: Floats, independent: float | Floats) -> tuple[Floats, Floats]:
     """Allow for what no sample showed: n independent ones can miss an event of probability 3 / n."""
-    floor = 3 / np.maximum(independent, 3.0)
-    probabilities = np.where(probabilities > 0, probabilities, floor / 6 / np.repeat(sizes, sizes))
-    probabilities /= np.repeat(np.add.reduceat(probabilities, np.cumsum(sizes) - sizes), sizes)
+    sizes, count = wide.graph.sizes, np.maximum(independent, 3.0)
+    probabilities = np.where(probabilities > 0, probabilities, 0.5 / count / np.repeat(sizes, sizes))
+    probabilities /= np.repeat(np.add.reduceat(probabilities, wide.first_cells[:-1]), sizes)
     probabilities = np.minimum(probabilities, np.where(np.repeat(sizes, sizes) > 1, 1 - 2**-53, 1.0))
-    return probabilities, np.minimum(np.hypot(errors, floor), _widest_errors(probabilities))
+    # That matters for a state that was seldom seen, and only as far as the other variables can move its chance.
+    rarity = np.minimum(probabilities, 1 - probabilities)
+    floor = 3 / count * np.minimum(rarity * np.repeat(wide.sways, sizes), 1.0) * 10 / (10 + count * rarity)
+    return probabilities, np.minimum(np.hypot(errors, floor) + 1e-6 * rarity + 1e-15, _widest_errors(probabilities))
 
 
 def doubted(estimate: Estimate) -> Estimate:
@@ -75,6 +80,6 @@ def mean_of_logs(logs: Floats) -> tuple[float, float, float]:
         return -math.inf, math.inf, 0.0
     weights = np.exp(logs - peak)
     worth = float(weights.sum() ** 2 / (weights**2).sum())
-    relative = student(worth - 1) * weights.std(ddof=1) / math.sqrt(len(logs)) / weights.mean()
+    relative = _SKEW * student(worth - 1) * weights.std(ddof=1) / math.sqrt(len(logs)) / weights.mean()
     error = -math.log1p(-relative) if relative < 0.95 else 3.0
     return float(peak + math.log(weights.mean())), error + 1e-11 * (1 + abs(float(peak))), worth

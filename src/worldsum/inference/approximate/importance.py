@@ -30,10 +30,11 @@ class Importance:
 
     def trials(self, share: float) -> Iterator[Estimate]:
         """Grow the source, within a share of the work, until runs agree."""
+        wide = self._wide
+        allowed = share * min(wide.work_allowed, 1e9 + 100 * (wide.budget.samples or math.inf) * wide.sweep_work)
         # The better the runs already are, the less there is to gain.
         while not self.tally.log_zs or (
-            self.tally.spread > _GOOD_SPREAD
-            and self._source.grow(share * self._wide.work_allowed * min(self.tally.spread, 1.0))
+            self.tally.spread > _GOOD_SPREAD and self._source.grow(allowed * min(self.tally.spread, 1.0))
         ):
             tally = _Tally(self._wide, self._source.method)
             self._add_runs(tally, _TALLIED_IN_A_TRIAL)
@@ -104,7 +105,7 @@ class _Tally:
     """Running sums over runs of w, w², w·p, w²·p and w²·p², where w is a run's Z and p its probabilities."""
 
     def __init__(self, wide: Wide, method: str) -> None:
-        self._sizes, self._method = wide.graph.sizes, method
+        self._wide, self._method = wide, method
         self.log_zs: list[float] = []
         self._level = -math.inf
         self._sums = np.zeros((3, wide.first_cells[-1]))
@@ -133,7 +134,7 @@ class _Tally:
         means = self._sums[0] / weights.sum()
         squares = self._sums[2] - 2 * means * self._sums[1] + means**2 * (weights**2).sum()
         errors = student(worth - 1) * np.sqrt(np.maximum(squares, 0) * worth / max(worth - 1, 0.1)) / weights.sum()
-        probabilities, errors = unseen(means, errors, self._sizes, self._independent * worth / len(logs))
+        probabilities, errors = unseen(self._wide, means, errors, self._independent * worth / len(logs))
         # With log-normal weights of spread s, about exp(s²) runs are worth one.
         trusted = worth >= 4 and (self.spread <= _WORST_SPREAD or math.log(len(logs) / 4) > self.spread**2)
         return Estimate(self._method, trusted, probabilities, errors, log_z, log_z_error, world=self._world)

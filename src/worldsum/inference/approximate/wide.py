@@ -20,6 +20,8 @@ from worldsum.runtime.tasks import Outcome, run_tasks
 if TYPE_CHECKING:
     from worldsum.inference.entailment import PossibleWorlds
 
+_ANY_SPAN = 700.0
+
 
 class Uses(NamedTuple):
     """Where each variable occurs in the core. Those of variable v are from `starts[v]` to `starts[v + 1]`."""
@@ -89,6 +91,19 @@ class Wide:
         logs, starts = self.graph.log_values, self.graph.value_starts[:-1]
         lows = np.minimum.reduceat(np.where(logs > -np.inf, logs, np.inf), starts)
         return np.maximum(np.maximum.reduceat(logs, starts) - lows, 0.0)[self.core]
+
+    @cached_property
+    def sways(self) -> Floats:
+        """For each variable, by what part of itself the others can at most raise the chance of one of its states."""
+        starts, variables = self.graph.scopes[1:]
+        spans = np.full(len(self.graph), _ANY_SPAN)
+        spans[self.core] = np.where(
+            self.graph.has_zeros[self.core], _ANY_SPAN, self.spans * (np.diff(starts)[self.core] > 1)
+        )
+        # A barren table sways only its child.
+        is_child = variables == np.repeat(self.graph.children, np.diff(starts))
+        legs = np.repeat(spans, np.diff(starts)) * (np.repeat(self.in_core, np.diff(starts)) | is_child)
+        return np.expm1(np.minimum(2 * np.bincount(variables, legs, len(self.graph.sizes)), _ANY_SPAN))
 
     @cached_property
     def largest_span(self) -> float:

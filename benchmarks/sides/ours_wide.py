@@ -1,0 +1,35 @@
+"""worldsum on wide models, through its public interface, on one core as in the competition."""
+
+import resource
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import worldsum as ws
+from benchmarks.competition import Model, Outcome
+
+ws.warm_up(estimates=True)
+
+
+def _load(model: Model) -> Any:
+    return ws.load(model.path).observe(model.evidence)
+
+
+def ask(model: Model, question: str, method: str, seconds: float, memory: int) -> Outcome:
+    net = _load(model)
+    over = {"over": model.over} if question == "over" else {}
+    call = net.most_likely if over else getattr(net, question)
+    start = perf_counter()
+    answer = call(**over, method=method, seconds=seconds, memory=memory, threads=1, seed=1)
+    spent = answer.exact, perf_counter() - start, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if question == "marginals":
+        return Outcome(answer.array, answer.errors, *spent, sizes=tuple(map(len, net.variables.values())))
+    if question == "log_z":
+        return Outcome(np.array([answer]), np.array([answer.error], float), *spent, answer.bounds)
+    return Outcome(np.array([answer.log_weight]), np.zeros(1), *spent, (answer.log_weight, answer.upper_bound))
+
+
+def log_weight(model: Model, states: list[int]) -> float:
+    net = _load(model)
+    return float(net.log_z(dict(zip(net.variables, states))))

@@ -1,0 +1,266 @@
+"""Estimates and bounds, against enumeration and against the exact engine."""
+
+import itertools
+import math
+import pickle
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import worldsum as ws
+
+pytestmark = pytest.mark.usefixtures("compiled")
+SAMPLERS = ["estimate", "importance", "annealing", "gibbs"]
+QUICK = {"samples": 4000, "seed": 1, "seconds": 5}
+
+
+def grid(side, coupling, field, seed=0, prefix="x"):
+    """An Ising grid's potentials. `coupling` is the range of its couplings."""
+    random = np.random.default_rng(seed)
+    names = np.array([f"{prefix}{node}" for node in range(side * side)]).reshape(side, side).tolist()
+    lines = [*names, *zip(*names)]
+    pairs = [
+        ws.Potential(pair, np.exp(random.uniform(*coupling) * np.array([[1, -1], [-1, 1]])))
+        for line in lines
+        for pair in itertools.pairwise(line)
+    ]
+    return pairs + [ws.Potential([name], np.exp([0, random.uniform(-field, field)])) for line in names for name in line]
+
+
+def clique(count, coupling, field=0.0):
+    """Equal couplings between all pairs, with its log Z and P(x0=1) in closed form."""
+    pairs = [
+        ws.Potential([f"x{a}", f"x{b}"], np.exp(coupling * np.eye(2)))
+        for a, b in itertools.combinations(range(count), 2)
+    ]
+    net = ws.MarkovNet(pairs + [ws.Potential([f"x{a}"], np.exp([0, field])) for a in range(count)])
+    ones = np.arange(count + 1)
+    logs = (
+        np.log([float(math.comb(count, k)) for k in ones])
+        + field * ones
+        + coupling * (math.comb(count, 2) - ones * (count - ones))
+    )
+    log_z = np.logaddexp.reduce(logs)
+    return net, log_z, float(np.exp(logs - log_z) @ ones / count)
+
+
+def sparse(seed, count=14, zeros=0.15):
+    """Random tables with zeros and mixed sizes, and the weight of every world."""
+    random = np.random.default_rng(seed)
+    sizes = random.integers(1, 4, count)
+    potentials, weights = [], np.ones(sizes)
+    for _ in range(2 * count):
+        scope = np.sort(random.choice(count, random.integers(1, 4), replace=False))
+        table = np.exp(random.normal(size=sizes[scope])) * (random.random(sizes[scope]) > zeros)
+        table.flat[0] = 1
+        potentials.append(ws.Potential([f"x{axis}" for axis in scope], table))
+        weights *= table.reshape([size if axis in scope else 1 for axis, size in enumerate(sizes)])
+    return ws.MarkovNet(potentials, {f"x{axis}": range(size) for axis, size in enumerate(sizes)}), weights
+
+
+def covers(answer, truth, slack=1.0):
+    return abs(answer - truth) <= slack * answer.error + 1e-12
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_intervals_cover_enumeration(method):
+    covered, totals = [], []
+    for seed in range(8):
+        net, weights = sparse(seed, zeros=0.1 * (seed % 3))
+        truth = np.concatenate([weights.sum(tuple(set(range(14)) - {axis})) for axis in range(14)]) / weights.sum()
+        marginals, log_z = net.marginals(method=method, **QUICK), net.log_z(method=method, **QUICK)
+        covered += list(np.abs(marginals.array - truth) <= marginals.errors + 1e-12)
+        totals.append(covers(log_z, math.log(weights.sum())))
+        assert log_z.bounds[0] <= math.log(weights.sum()) + 1e-12 and math.log(weights.sum()) <= log_z.bounds[1] + 1e-12
+        assert np.abs(marginals.array - truth).mean() < 0.02
+    assert np.mean(covered) >= 0.9 and sum(totals) >= 7
+
+
+@pytest.mark.parametrize("coupling", [(-0.3, 0.3), (-2, 2), (0.9, 0.9)], ids=["weak", "frustrated", "two modes"])
+def test_intervals_on_grids_are_honest_and_useful(coupling):
+    misses, errors = [], []
+    for seed in range(5):
+        net = ws.MarkovNet(grid(11, coupling, 0.1, seed))
+        estimate, log_z = (
+            net.marginals(method="estimate", samples=8000, seed=seed),
+            net.log_z(method="estimate", **QUICK),
+        )
+        misses += list(np.abs(estimate.array - net.marginals().array))
+        errors += list(estimate.errors)
+        assert covers(log_z, net.log_z(), 1.5) and log_z.bounds[0] <= net.log_z() <= log_z.bounds[1]
+    assert np.mean(np.array(misses) <= errors) >= 0.9
+    assert np.linalg.norm(errors) <= 4.5 * np.linalg.norm(misses)
+
+
+def test_a_model_that_is_too_wide_is_estimated_by_default():
+    net, log_z, share = clique(60, 0.02, 0.1)
+    with pytest.raises(ws.TooLarge):
+        net.log_z(method="exact", seconds=2)
+    total, chance = net.log_z(**QUICK), net.prob("x0=1", **QUICK)
+    assert (
+        not total.exact and covers(total, log_z) and total.error < 0.1 and total.bounds[0] <= log_z <= total.bounds[1]
+    )
+    assert not chance.exact and covers(chance, share) and chance.error < 0.02
+
+
+@pytest.mark.parametrize("method", ["auto", "gibbs"])
+def test_two_modes_give_the_right_answer_or_a_wide_error(method):
+    net, _, share = clique(80, 0.08, 0.02)
+    assert 0.7 < share < 0.9 and covers(net.prob("x0=1", method=method, samples=2000, seed=2, seconds=3), share)
+
+
+def test_each_component_gets_its_own_method():
+    wide, log_z, _ = clique(50, 0.02)
+    narrow = ws.MarkovNet(grid(4, (-1, 1), 1, prefix="y"))
+    both = ws.MarkovNet([*wide.potentials, *narrow.potentials])
+    marginals = both.marginals(**QUICK)
+    assert not marginals.exact and not marginals["x0"].exact and marginals["x0"][1].error > 0
+    assert marginals["y3"].exact and marginals["y3"][1] == pytest.approx(narrow.prob("y3=1"), abs=1e-12)
+    assert both.prob("y3=1").exact and covers(both.log_z(**QUICK), log_z + narrow.log_z())
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize(
+    ("name", "query", "given", "targets"),
+    [
+        ("sprinkler", "Rain or Cloudy", {"Wet": ws.Likelihood({True: 0.9, False: 0.2})}, ["Rain", "Sprinkler"]),
+        ("lightshow", "Outdoors and not Indoors", "Rain or LightShow", ["Indoors", "Rain"]),
+        ("stalls", "North in {bread, fish}", "East=bread -> West=fish", ["South", "West"]),
+        ("smokers", "exists x: Cancer(x) and not Smokes(x)", "Smokes(Anna)", ["Smokes(Anna)", "Smokes(Bob)"]),
+    ],
+)
+def test_any_formula_on_any_model(name, query, given, targets, method):
+    model = ws.example(name)
+    assert covers(model.prob(query, given, method=method, **QUICK), model.prob(query, given), 1.5)
+    assert covers(model.log_z(given, method=method, **QUICK), model.log_z(given), 1.5)
+    estimate, truth = model.joint(targets, given, method=method, **QUICK), model.joint(targets, given)
+    assert not estimate.exact and all(covers(estimate[key], truth[key], 1.5) for key in truth)
+    assert list(estimate.to_frame()) == [*targets, "probability", "error"]
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_hard_rules_that_freeze_single_changes(method):
+    model = ws.MarkovLogic([f"A{i} <-> A{i + 1}." for i in range(12)] + ["1 A0"])
+    answer = model.prob("A7", method=method, **QUICK)
+    assert covers(answer, math.e / (1 + math.e), 1.5) and answer.error < 0.15
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_what_no_sample_showed_is_not_called_impossible(method):
+    net = ws.BayesNet([ws.CPT("Rare", 1e-9), ws.CPT("Copy", {True: 1, False: 0}, "Rare")])
+    copy = net.marginals("Copy", method=method, **QUICK)["Copy"]
+    assert copy[True] > 0 and copy[False] < 1 and covers(copy[True], 1e-9) and not copy[True].exact
+
+
+@pytest.mark.parametrize("method", [*SAMPLERS, "bp"])
+def test_impossible_evidence_still_raises(method):
+    odd_cycle = ws.KnowledgeBase("A <-> not B. B <-> not C. C <-> not A or D. Other or More.")
+    with pytest.raises(ws.ImpossibleEvidence):
+        odd_cycle.prob("Other", "not D", method=method, **QUICK)
+    with pytest.raises(ws.ImpossibleEvidence):
+        odd_cycle.most_likely(given="not D", method=method, samples=2)
+    assert odd_cycle.log_z("not D", method=method, **QUICK) == -math.inf
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_huge_weights_stay_soft(method):
+    model = ws.MarkovLogic("900 A <-> B\n900 B <-> C\n900 not (A <-> C)\n1 A")
+    assert covers(model.log_z(method=method, **QUICK), model.log_z(), 1.5)
+    assert covers(model.prob("A", method=method, **QUICK), model.prob("A"), 1.5)
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_a_seed_and_samples_fix_the_answer_for_any_threads(method):
+    net = sparse(3, zeros=0.1)[0] if method == "gibbs" else ws.MarkovNet(grid(10, (-1, 1), 0.3))
+
+    def answers(threads, seed=5):
+        options = {"method": method, "samples": 2000, "seed": seed, "threads": threads}
+        return [
+            *net.marginals(**options).array,
+            net.log_z(**options),
+            net.most_likely(**options | {"samples": 3}).log_weight,
+        ]
+
+    assert answers(1) == answers(2) == answers(3) != answers(1, seed=6)
+
+
+def test_belief_propagation_is_exact_on_a_tree_and_claims_no_error():
+    random = np.random.default_rng(0)
+    tree = ws.MarkovNet(
+        [ws.Potential([f"x{child // 2}", f"x{child}"], random.random((3, 3))) for child in range(1, 20)]
+    )
+    beliefs, log_z = tree.marginals(method="bp"), tree.log_z(method="bp")
+    assert beliefs.array == pytest.approx(tree.marginals().array, abs=1e-7) and log_z == pytest.approx(tree.log_z())
+    assert (beliefs.exact, beliefs.error, beliefs["x3"][0].error, log_z.error, log_z.method) == (
+        False,
+        None,
+        None,
+        None,
+        "bp",
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("over", [None, ["x0", "x3", "x4", "x7", "x8", "x11"]])
+def test_the_search_finds_the_best_world_and_bounds_it(seed, over):
+    net, weights = sparse(seed)
+    summed = weights.sum(tuple(axis for axis in range(14) if over and f"x{axis}" not in over))
+    best = net.most_likely(over, method="estimate", samples=10, seed=seed)
+    assert best.log_weight == pytest.approx(math.log(summed.max())) == math.log(summed[tuple(best.values())])
+    assert best.upper_bound >= math.log(summed.max()) - 1e-9 and best.exact == (best.upper_bound == best.log_weight)
+
+
+def test_the_search_on_a_wide_model():
+    net = clique(60, 0.1, -0.2)[0]
+    best = net.most_likely(samples=4, seed=1, seconds=5)
+    assert set(best.values()) == {0} and best.log_weight == pytest.approx(0.1 * math.comb(60, 2)) and best.exact
+    glass = ws.MarkovNet(grid(13, (-2, 2), 0.1))
+    found, truth = glass.most_likely(method="estimate", samples=2, seed=1, seconds=0.5), glass.most_likely().log_weight
+    assert truth - 6 < found.log_weight <= truth + 1e-9 < found.upper_bound + 2e-9
+    assert found.log_weight == pytest.approx(glass.log_z(dict(found)))
+
+
+def test_rows_are_estimated_only_where_they_must_be(folder, monkeypatch):
+    net, _, share = clique(50, 0.02, 0.1)
+    rows = pd.DataFrame([{f"x{a}": 1 for a in range(1, 50)}] * 30 + [{}])
+    frame = net.predict(rows, "x0", **QUICK)
+    assert list(frame) == ["x0=0", "x0=1", "x0=0 error", "x0=1 error"]
+    assert frame.iloc[0].tolist()[1::2] == [pytest.approx(1 / (1 + math.exp(-1.08))), 0]
+    assert 0 < abs(frame["x0=1"].iloc[-1] - share) <= frame["x0=1 error"].iloc[-1]
+
+    monkeypatch.setattr("worldsum.formats.tables._MOST_ROWS_AT_ONCE", 20)  # the wide row is in a later batch
+    rows.to_parquet("rows.parquet")
+    net.predict("rows.parquet", "x0", output="scores.csv", **QUICK)
+    assert pd.read_csv("scores.csv").shape == (31, 4)
+
+
+def test_samples_are_exact_unless_an_estimate_is_asked_for(sprinkler):
+    with pytest.raises(ws.TooLarge):
+        clique(60, 0.02)[0].sample(10, seconds=2)
+    for method in SAMPLERS:
+        frame = sprinkler.sample(4000, "Wet", seed=1, method=method)
+        assert len(frame) == 4000 and frame.attrs == {"exact": False} and frame["Wet"].astype(bool).all()
+        assert frame["Rain"].astype(bool).mean() == pytest.approx(0.6443, abs=0.04)
+
+
+def test_an_estimate_keeps_its_label(sprinkler, cli):
+    answer = sprinkler.prob("Rain", "Wet", method="estimate", **QUICK)
+    assert re.fullmatch(r"0\.6\d\d? ± 0\.0\d\d?", str(answer))
+    assert repr(pickle.loads(pickle.dumps(answer))) == repr(answer)
+    marginals = sprinkler.marginals(given="Wet", method="estimate", **QUICK)
+    assert not marginals.to_dict()["Rain"][True].exact and "error" in marginals.to_frame()
+
+    options = ["--method", "estimate", "--samples", 4000, "--seed", 1, "--seconds", 5]
+    data = cli("query", "sprinkler", "P(Rain | Wet)", *options, "--json").data
+    assert (data["probability"], data["exact"], data["error"], data["method"]) == (
+        answer,
+        False,
+        answer.error,
+        answer.method,
+    )
+    assert (
+        "An estimate by" in (text := cli("query", "sprinkler", "P(Rain | Wet)", *options).out) and str(answer) in text
+    )
+    assert cli("marginals", "sprinkler", "--method", "bp", "--json").data["errors"]["Rain"]["True"] is None
