@@ -226,20 +226,26 @@ def _lay_out_loops(axes: Ints, count: int, steps: Ints, index: int, offsets: Sma
         pattern, x_column, y_column = IN_OUT + IN_X, y_column, x_column
     steps[index, RUN], steps[index, PATTERN] = run, pattern
 
+    terms = float(run)  # the work for each entry of the table of kept offsets
+    for axis in range(fused, count):
+        terms *= 1 if axes[axis, _USE] & IN_OUT else axes[axis, _SIZE]
     end, reach = steps[index, OFFSETS], 1
     for kept in range(1, -1, -1):
         offsets[end] = offsets[end + 1] = 0
-        span, reach = 1, run
+        span, reach, longest = 1, run, _LONGEST_TABLE
         for axis in range(fused, count):
+            size = axes[axis, _SIZE]
+            if kept and axes[axis, _USE] & IN_OUT and size > _LONGEST_TABLE and terms * span * size > _PIECE:
+                longest = 0  # a block can be neither shared nor interrupted, so this axis and the rest count blocks
             # Far axes of a sum are streams that compete for the cache, so only a few are read at once.
-            if axes[axis, _USE] & IN_OUT == kept and span < (_LONGEST_TABLE if reach < _NEAR else 0 if kept else 4):
+            if axes[axis, _USE] & IN_OUT == kept and span < (longest if reach < _NEAR else 0 if kept else 4):
                 x_stride, y_stride = axes[axis, x_column], axes[axis, y_column]
-                for entry in range(end, end + 2 * span * (axes[axis, _SIZE] - 1), 2):
+                for entry in range(end, end + 2 * span * (size - 1), 2):
                     offsets[unsigned(entry + 2 * span)] = offsets[unsigned(entry)] + x_stride
                     offsets[unsigned(entry + 2 * span + 1)] = offsets[unsigned(entry + 1)] + y_stride
-                span *= axes[axis, _SIZE]
+                span *= size
                 axes[axis, _USE] |= _TABLED
-            reach *= axes[axis, _SIZE]
+            reach *= size
         steps[index, KEPT if kept else SUMMED] = span
         end += 2 * span
 
