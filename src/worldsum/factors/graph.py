@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from worldsum.errors import ModelError
 from worldsum.runtime.arrays import Flags, Floats, Ints, starts_of
 
 _SMALLEST_LOG = -700.0  # exp of anything less is at the edge of what a float holds
@@ -54,11 +56,10 @@ class FactorGraph:
         """Each factor but a conditional table gives up its largest entry to the constant."""
         peaks = np.maximum.reduceat(logs, value_starts[:-1])
         peaks[(children >= 0) | (peaks == -np.inf)] = 0.0
+        log_constant = _sum_of_logs([log_constant, *peaks.tolist()])
         logs = logs - np.repeat(peaks, np.diff(value_starts))
         extreme = bool(np.any((logs < _SMALLEST_LOG) & (logs > -np.inf)))
-        return cls(
-            scopes, value_starts, np.exp(logs), children, log_constant + float(peaks.sum()), logs if extreme else None
-        )
+        return cls(scopes, value_starts, np.exp(logs), children, log_constant, logs if extreme else None)
 
     def __len__(self) -> int:
         return len(self.children)
@@ -91,6 +92,13 @@ class FactorGraph:
         ranges[:, 0] = np.minimum.reduceat(np.where(self.values > 0, self.values, np.inf), self.value_starts[:-1])
         ranges[ranges[:, 1] == 0] = 1.0
         return ranges
+
+
+def _sum_of_logs(logs: Iterable[float]) -> float:
+    with suppress(OverflowError, ValueError):
+        if (total := math.fsum(logs)) < math.inf:
+            return total
+    raise ModelError("the model's weights add up to more than a float holds (1.8e308); make such rules hard instead")
 
 
 class GraphBuilder:
@@ -149,7 +157,7 @@ class GraphBuilder:
             tables = [base.values, *tables]
         scopes = Scopes(np.array(self.sizes, np.int64), starts_of(widths), variables)
         values = np.concatenate(tables, dtype=np.float64)
-        graph = FactorGraph(scopes, starts_of(lengths), values, children, math.fsum(self._log_constants))
+        graph = FactorGraph(scopes, starts_of(lengths), values, children, _sum_of_logs(self._log_constants))
         if self._extreme_logs or (base and base.extreme_logs is not None):
             graph.extreme_logs = logs = graph.log_values
             if base:

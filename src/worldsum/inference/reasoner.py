@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldsum.errors import Error, ImpossibleEvidence, TooLarge, unknown
+from worldsum.errors import Error, ImpossibleEvidence, unknown
 from worldsum.factors.graph import FactorGraph, GraphBuilder
 from worldsum.inference import approximate
 from worldsum.inference.choice import decide
@@ -21,7 +21,7 @@ from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PROBABILITIES, TIN
 from worldsum.inference.outcomes import EXACT, Best, Total
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test, factors_of
 from worldsum.runtime.arrays import Ints, States
-from worldsum.runtime.budget import Budget, format_bytes, positive_seconds
+from worldsum.runtime.budget import Budget, positive_seconds
 from worldsum.runtime.cache import Cache
 
 Chance: TypeAlias = tuple[float, float, float, str]  # a probability, its log, its error and the method
@@ -160,7 +160,7 @@ class Reasoner:
         copy_at = dict(zip(repeats, copies))
         variables = [copy_at.get(place, variable) for place, variable in enumerate(variables)]
         cells = math.prod(engine.graph.sizes[variables].tolist())
-        _check_fits(48.0 * cells, "this joint table needs", "ask for fewer variables", budget)
+        budget.check_fits(48 * cells, "this joint table needs", "ask for fewer variables")
 
         def exact() -> Results:
             results, axes = engine.joint(findings, variables, budget)
@@ -188,7 +188,7 @@ class Reasoner:
         from worldsum.inference.exact.worlds import sample_worlds
 
         engine, findings, _ = self.problem(evidence)
-        _check_fits(count * (5 * len(findings.states) + 40), f"{count:,} samples need", "draw fewer at a time", budget)
+        budget.check_fits(count * (5 * len(findings.states) + 40), f"{count:,} samples need", "draw fewer at a time")
         if budget.method == "bp":
             raise Error("belief propagation draws no samples; use method='estimate'")
         return decide(
@@ -241,11 +241,3 @@ def only_exact(budget: Budget, what: str) -> Budget:
     if budget.method not in ("auto", "exact"):
         raise Error(f"{what} is only found exactly, so it takes no method='{budget.method}'")
     return budget._replace(method="exact")
-
-
-def _check_fits(needed: float, subject: str, advice: str, budget: Budget) -> None:
-    if not budget.holds(needed):
-        raise TooLarge(
-            f"{subject} about {format_bytes(budget.needed_for(needed))} of memory, and "
-            f"{format_bytes(budget.total_bytes())} is allowed; {advice}"
-        )

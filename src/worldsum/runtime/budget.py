@@ -10,7 +10,7 @@ from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from worldsum.errors import Error, unknown
+from worldsum.errors import Error, TooLarge, unknown
 
 METHODS = ("auto", "exact", "estimate", "importance", "annealing", "gibbs", "bp")
 _OPTIONS = ("memory", "seconds", "threads", "method", "seed", "samples")
@@ -49,6 +49,14 @@ class Budget(NamedTuple):
     def needed_for(self, size: float) -> float:
         """The `memory` that would hold tables of `size` bytes."""
         return size + min(size, _PROCESS_BYTES)
+
+    def check_fits(self, size: float, subject: str, advice: str) -> None:
+        """Refuse an answer of `size` bytes that does not fit."""
+        if not self.holds(size):
+            raise TooLarge(
+                f"{subject} about {format_bytes(self.needed_for(min(size, 1e300)))} of memory, and "
+                f"{format_bytes(self.total_bytes())} is allowed; {advice}"
+            )
 
     def workers(self) -> int:
         if self.threads is not None:

@@ -33,6 +33,7 @@ _LONGEST_TASK = 2.0**25
 
 _KEPT_ARENA_CELLS = 2**24
 _SLICES_AT_ONCE = 256
+_SLICE_BYTES_AT_ONCE = 32_000_000
 _thread = threading.local()
 
 
@@ -88,8 +89,12 @@ def results_of(probabilities: Floats, logs: Floats, errors: Floats | None = None
 def execute(graph: FactorGraph, plan: Plan, findings: Findings, budget: Budget) -> Results:
     if not plan.sliced:
         return Results(Run(graph, plan, findings).all_rows(budget))
+    # Merging holds a few copies of each slice's probabilities and logs.
+    slice_bytes = 80 * plan.program.places.item(-1) + findings.states.nbytes + findings.weights.nbytes
+    at_once = max(1, min(_SLICES_AT_ONCE, min(_SLICE_BYTES_AT_ONCE, budget.table_bytes()) // max(slice_bytes, 1)))
     merged = None
-    for slices in slices_of(plan, findings):
+    for slices in slices_of(plan, findings, at_once):
+        checkpoint()
         results = Run(graph, plan, slices).all_rows(budget)
         merged = _merge(Results(results if merged is None else np.hstack([merged.cells, results])))
     assert merged is not None

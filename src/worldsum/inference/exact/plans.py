@@ -13,6 +13,7 @@ from worldsum.inference.exact.tree import Tree
 from worldsum.runtime.arrays import Bytes
 
 OPERATION_SECONDS = 0.5e-9
+_MERGE_WORK = 64  # operations to merge one cell of a slice's results
 
 
 class Task(NamedTuple):
@@ -42,7 +43,8 @@ class Plan(NamedTuple):
 
     @property
     def work(self) -> float:
-        return self.program.work.item(-1) * self.slices
+        work = self.program.work.item(-1)
+        return (work + _MERGE_WORK * self.program.places.item(-1)) * self.slices if self.sliced else work
 
     @property
     def memory(self) -> int:

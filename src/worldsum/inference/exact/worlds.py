@@ -9,19 +9,22 @@ from itertools import islice
 
 import numpy as np
 
-from worldsum.errors import ImpossibleEvidence
+from worldsum.errors import ImpossibleEvidence, TooLarge
 from worldsum.inference.exact.engine import Engine
 from worldsum.inference.exact.execution import Findings, Results, Run, slices_of
-from worldsum.inference.exact.plans import Plan
+from worldsum.inference.exact.plans import OPERATION_SECONDS, Plan
 from worldsum.inference.exact.simplify import MAXIMISED
 from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.inference.exact.walk import choose_ranked, draw, draw_children, locate
 from worldsum.inference.outcomes import Best
 from worldsum.runtime.arrays import Floats, Ints, States
-from worldsum.runtime.budget import Budget
+from worldsum.runtime.budget import Budget, format_seconds
 from worldsum.runtime.progress import report
 
 _FEW_OPTIONS = 8
+# What ranking and labelling one world takes, and how much more for each variable.
+_WORLD_BYTES, _VARIABLE_BYTES = 1000, 64
+_WORLD_WORK, _VARIABLE_WORK = 20_000, 600
 
 
 def best_worlds(engine: Engine, findings: Findings, over: list[int] | None, count: int, budget: Budget) -> list[Best]:
@@ -32,6 +35,8 @@ def best_worlds(engine: Engine, findings: Findings, over: list[int] | None, coun
     plan = engine.planner.general(MAXIMISED, budget) if over is None else None
     if plan is None:
         plan, findings = engine.plan(engine.best_task(over), findings, budget)
+    if count > 1:
+        count = _affordable_count(engine, plan, findings, over, count, budget)
     best: list[tuple[float, States]] = []
     for one_slice in slices_of(plan, findings, 1) if plan.sliced else [findings]:
         best += islice(_ranked_worlds(engine, plan, one_slice, budget), count)
@@ -39,6 +44,22 @@ def best_worlds(engine: Engine, findings: Findings, over: list[int] | None, coun
     if not best:
         raise ImpossibleEvidence
     return [Best(log_weight, world, log_weight) for log_weight, world in best]
+
+
+def _affordable_count(
+    engine: Engine, plan: Plan, findings: Findings, over: list[int] | None, count: int, budget: Budget
+) -> int:
+    """`count`, or the number of worlds if that is less. Raises TooLarge if listing them would pass the budget."""
+    sizes = np.where(findings.states[:, 0] < 0, engine.graph.sizes, 1)
+    worlds = 1
+    for size in (sizes if over is None else sizes[over]).tolist():
+        worlds = min(worlds * size, count)
+    subject = f"a list of {worlds:,} worlds needs"
+    budget.check_fits(worlds * (_WORLD_BYTES + _VARIABLE_BYTES * len(sizes)), subject, "ask for fewer")
+    seconds = (plan.work + plan.slices * worlds * (_WORLD_WORK + _VARIABLE_WORK * len(sizes))) * OPERATION_SECONDS
+    if seconds > budget.seconds:
+        raise TooLarge(f"{subject} about {format_seconds(seconds)}; ask for fewer, or raise `seconds`")
+    return worlds
 
 
 def _ranked_worlds(engine: Engine, plan: Plan, findings: Findings, budget: Budget) -> Iterator[tuple[float, States]]:
