@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from worldsum.errors import ModelError, listing
+from worldsum.errors import ModelError, listing, unknown
 from worldsum.factors.graph import FactorGraph, GraphBuilder
+from worldsum.models.frames import is_positional, level_names
 from worldsum.models.model import Model, Structure
+from worldsum.models.nodes import state_in_table
 from worldsum.models.numbers import as_numbers, check_entries
 from worldsum.models.states import State, States, make_states
 from worldsum.models.vocabulary import Vocabulary, name_list
@@ -21,31 +23,48 @@ NamedStates = Mapping[str, Iterable[State]]
 class Potential:
     """A table of weights, 0 or more, with an axis for each variable.
 
-    `states` maps a variable to its states, or lists them axis by axis. The default is 0, 1, ...
+    `states` maps a variable to its states, or lists them axis by axis. The default is the labels of a pandas
+    Series or frame, or else 0, 1, ...
     """
 
     def __init__(
-        self, variables: str | Iterable[str], table: Any, states: NamedStates | Iterable[Iterable[State]] = ()
+        self, variables: str | Iterable[str], table: Any, states: NamedStates | Iterable[Iterable[State]] | None = None
     ) -> None:
         self._variables = tuple(name_list(variables, "the variables of a potential", ModelError))
         owner = f"the potential over {listing(self._variables) or 'no variables'}"
         if len(set(self._variables)) < len(self._variables):
             raise ModelError(f"{owner} has a variable twice")
-        self._table = as_numbers(table, owner)
+        self._states = _named_states(self._variables, states, owner)
+        self._table = self._by_labels(table, owner) if hasattr(table, "iloc") else as_numbers(table, owner)
         self._table.flags.writeable = False
         if self._table.ndim != len(self._variables) or not self._table.size:
             raise ModelError(f"{owner} needs an axis for each variable, but its table has shape {self._table.shape}")
         check_entries(
             self._table, lambda cell: f"{owner}, at {list(map(int, np.unravel_index(cell, self._table.shape)))},"
         )
-        if not isinstance(states, Mapping):
-            listed = list(states)
-            if listed and len(listed) != len(self._variables):
-                raise ModelError(
-                    f"{owner} needs a list of states for each variable, or a mapping from variable to states"
-                )
-            states = dict(zip(self._variables, listed))
-        self._states = {name: make_states(name, states[name]) for name in self._variables if name in states}
+
+    def _by_labels(self, table: Any, owner: str) -> Floats:
+        """A pandas object's numbers, each put where its labels say. Variables with no states take those labels."""
+        numbers = as_numbers(table, owner)
+        levels = [
+            (axis, index.get_level_values(level))
+            for axis, index in enumerate(table.axes)
+            for level in range(index.nlevels)
+        ]
+        names = level_names([labels.name for _, labels in levels], self._variables, owner)
+        places, sizes = {}, {}
+        for name, (axis, labels) in zip(names, levels):
+            if is_positional(labels, self._states.get(name)):
+                codes, sizes[name] = list(labels), len(labels)
+            else:
+                states = self._states[name] = self._states.get(name) or make_states(name, labels.unique())
+                codes, sizes[name] = [state_in_table(states, label, name, owner) for label in labels], len(states)
+            places[name] = np.array(codes, np.int64).reshape(-1, *[1] * (numbers.ndim - 1 - axis))
+        shape = [sizes[name] for name in self._variables]
+        cells = np.ravel_multi_index([places[name] for name in self._variables], shape).ravel()
+        if not len(cells) == len(np.unique(cells)) == np.prod(shape):
+            raise ModelError(f"{owner} needs one entry for each combination of states; its labels miss or repeat some")
+        return numbers.ravel()[np.argsort(cells)].reshape(shape)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -57,6 +76,20 @@ class Potential:
 
     def __repr__(self) -> str:
         return f"<Potential over {', '.join(self._variables)}>"
+
+
+def _named_states(variables: tuple[str, ...], states: object, owner: str) -> dict[str, States]:
+    """A mapping may name other variables too, so that one can serve all potentials."""
+    if states is None:
+        return {}
+    if not isinstance(states, Mapping):
+        listed = list(states) if isinstance(states, Iterable) else None
+        if listed is None or (listed and len(listed) != len(variables)):
+            raise ModelError(f"{owner} needs a list of states for each variable, or a mapping from variable to states")
+        states = dict(zip(variables, listed))
+    if states and variables and not any(name in states for name in variables):
+        raise ModelError(f"in the states of {owner}: {unknown('variable', next(iter(states)), variables)}")
+    return {name: make_states(name, states[name]) for name in variables if name in states}
 
 
 class MarkovNet(Model):

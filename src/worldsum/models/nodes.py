@@ -12,6 +12,7 @@ import numpy as np
 
 from worldsum.errors import ModelError, UnknownName, listing
 from worldsum.factors.graph import GraphBuilder
+from worldsum.models.frames import conditional_rows, is_positional, series_items, series_rows
 from worldsum.models.numbers import as_numbers, check_size, normalised
 from worldsum.models.states import BOOLEAN, State, States, make_states
 from worldsum.models.vocabulary import name_list
@@ -78,10 +79,10 @@ class Node(ABC):
 class CPT(Node):
     """A conditional probability table.
 
-    A distribution is one number (the chance of True), a mapping from state to probability, or a list in
-    the order of `states`. With parents, `table` is one of:
+    A distribution is one number (the chance of True), a mapping or a Series from state to probability, or
+    a list in the order of `states`. With parents, `table` is one of:
 
-    - a mapping from a parent's state, or a tuple of the parents' states, to a distribution;
+    - a mapping or a Series from a parent's state, or a tuple of the parents' states, to a distribution;
     - an array whose axes are the parents and then the node;
     - a data frame with a column for each parent, and then either a column for each state, or the node's
       own column and one of probabilities.
@@ -92,9 +93,9 @@ class CPT(Node):
     ) -> None:
         super().__init__(name, parents, BOOLEAN)
         if hasattr(table, "columns"):
-            from worldsum.models.frames import conditional_rows
-
             table = conditional_rows(table, name, self._parents)
+        elif self._parents and hasattr(table, "iloc"):
+            table = series_rows(table, name, self._parents)
         elif not self._parents or not isinstance(table, Mapping):
             table = {(): table} if not self._parents else as_numbers(table, name)
         distributions = list(table.values()) if isinstance(table, Mapping) else [table]
@@ -177,6 +178,8 @@ def read_distribution(distribution: Any, name: str, states: States) -> Floats:
                 f"{'negative' if chance < 0 else 'above 1'}"
             )
         return np.array([1 - chance, chance] if states.true else [chance, 1 - chance])
+    if hasattr(distribution, "iloc") and distribution.ndim == 1 and not is_positional(distribution.index, states):
+        distribution = series_items(distribution, name)
     if isinstance(distribution, Mapping):
         chances = {state_in_table(states, label, name, name): chance for label, chance in distribution.items()}
         if len(chances) < len(distribution):
@@ -190,6 +193,7 @@ def read_distribution(distribution: Any, name: str, states: States) -> Floats:
 
 def _states_in(name: str, distributions: list[Any]) -> States:
     """The states that a table implies: its labels, False and True for bare numbers, or else 0, 1, ..."""
+    distributions = [series_items(row, name) if hasattr(row, "iloc") else row for row in distributions]
     labels = {str(label): label for row in distributions if isinstance(row, Mapping) for label in row}
     bare = any(isinstance(row, Real) for row in distributions)
     if (labels or not distributions or isinstance(distributions[0], Mapping)) and not (bare and len(labels) < 2):

@@ -22,6 +22,8 @@ def check_size(cells: int, owner: str) -> None:
 
 def as_numbers(values: object, owner: str) -> Floats:
     """A new array of floats."""
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "iloc"):
+        raise ModelError(f"the table of {owner} is a list of pandas objects, which loses their labels; pass one frame")
     try:
         if values is not None and not np.iscomplexobj(values):  # type: ignore[arg-type]
             return np.array(values, np.float64, order="C")
