@@ -9,9 +9,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import worldsum as ws
+from worldsum.inference.exact.steps import BLOCKS
+from worldsum.runtime.budget import Budget
 
 EXAMPLES = ["sprinkler", "stalls", "smokers", "islanders"]
 
@@ -64,9 +67,9 @@ def test_threads_share_a_fresh_model(compiled, make):
 @pytest.mark.parametrize(
     "question",
     [
-        lambda model: model.marginals(seconds=1),
-        lambda model: model.log_z(seconds=1, memory="1MB"),
-        lambda model: model.most_likely(seconds=1),
+        lambda model: model.marginals(seconds=1, method="exact"),
+        lambda model: model.log_z(seconds=1, memory="1MB", method="exact"),
+        lambda model: model.most_likely(seconds=1, method="exact"),
         lambda model: model.sample(1, seconds=1),
         lambda model: model.joint(list(model.variables)),
     ],
@@ -148,6 +151,46 @@ def test_ctrl_c_ends_long_work(folder, script):
 @pytest.mark.parametrize("size", [3, 16])
 def test_any_memory_gives_the_answer_or_too_large(compiled, size, memory):
     try:
-        assert clique(size).marginals(memory=memory).array == pytest.approx(clique(size).marginals().array)
+        assert clique(size).marginals(memory=memory, method="exact").array == pytest.approx(
+            clique(size).marginals().array
+        )
     except ws.TooLarge as error:
         assert "memory" in str(error) or "seconds" in str(error)
+
+
+def test_variables_and_parents_pickle_and_stay_read_only(sprinkler):
+    for view in (sprinkler.variables, sprinkler.parents):
+        assert copied(view) == view == dict(view)
+        with pytest.raises(TypeError):
+            copied(view)["Rain"] = ()
+
+
+def test_top_counts_its_worlds_first(sprinkler, compiled):
+    assert sprinkler.top(10**30) == sprinkler.top(16)
+    coins = ws.BayesNet([ws.CPT(f"C{i}", 0.4) for i in range(70)])
+    for options, cause in [({"memory": "300MB"}, "memory"), ({"seconds": 1}, "seconds")]:
+        with pytest.raises(ws.TooLarge, match=cause):
+            coins.top(150_000, **options)
+
+
+def test_the_results_of_slices_count_as_work(compiled):
+    shapes = {"ab": (70_000, 3), "bc": (3, 40), "a": (70_000,)}
+    model = ws.MarkovNet([ws.Potential(list(names), np.ones(shape)) for names, shape in shapes.items()])
+    with pytest.raises(ws.TooLarge, match="slices"):
+        model.plan(memory="2MB", seconds=1)
+
+
+def test_a_large_step_over_long_axes_is_cut_into_blocks(compiled):
+    tables = np.random.default_rng(0).random((3, 400, 400))
+    model = ws.MarkovNet([ws.Potential(list(names), table) for names, table in zip(["ab", "bc", "ca"], tables)])
+    engine, findings, _ = model._reasoner.problem(model._evidence)
+    program = engine.plan(engine.total_task(), findings, Budget())[0].program
+    assert program.steps[np.diff(program.work, prepend=0).argmax(), BLOCKS] >= 8
+    weights = np.diag(tables[0] @ tables[1] @ tables[2])
+    shares = [model.marginals(threads=threads).array[:400].tolist() for threads in (1, 2)]
+    assert shares[0] == shares[1] == pytest.approx(weights / weights.sum(), rel=1e-10)
+
+
+def test_weights_beyond_a_float_are_refused():
+    with pytest.raises(ws.ModelError, match="float"):
+        ws.MarkovLogic("1e308 A\n1e308 B").log_z()

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import math
 import os
 from pathlib import Path
@@ -181,3 +182,75 @@ def test_a_long_last_row_is_not_taken_for_the_header(sprinkler):
     Path("a.csv").write_text("Wet,Rain\n1,1\n0,0\n1,1,1\n")
     with pytest.raises(ws.Error, match=r"(?i)line\W+4|row 3"):
         sprinkler.predict("a.csv", "Cloudy")
+
+
+def test_only_double_quotes_quote(sprinkler):
+    Path("a.csv").write_text("Wet,note\n1,'tis\n0,x\n1,boys'\n0,y\n")
+    assert sprinkler.predict("a.csv", "Rain", keep="note")["note"].tolist() == ["'tis", "x", "boys'", "y"]
+
+
+@pytest.mark.parametrize("note", ["x,y", "x\ny", 'x"y'])
+def test_a_first_quote_may_come_late(sprinkler, compiled, note):
+    answer = sprinkler.predict(csv_file({"Wet": 1, "note": ["a"] * 30_000 + [note]}), "Rain", keep="note")
+    assert answer["note"].tolist() == ["a"] * 30_000 + [note]
+
+
+@pytest.mark.parametrize("line", ["   ", "---", "---,", "```", ",", " , "])
+def test_lines_that_are_no_rows_are_passed_over(sprinkler, line):
+    Path("a.csv").write_text(f"id,Wet\na,1\n{line}\nb,\n{line}\n")
+    assert sprinkler.predict("a.csv", "Rain")["Rain=True"].tolist() == approx([RAIN[0], 0.44])
+
+
+def test_separators_alone_are_a_case_if_every_column_is_a_variable(sprinkler):
+    Path("a.csv").write_text("Wet,Sprinkler\n1,\n  \n,\n")
+    assert sprinkler.predict("a.csv", "Rain")["Rain=True"].tolist() == approx([RAIN[0], 0.44])
+
+
+@pytest.mark.parametrize("text", ["id,Wet\na,1\nTotal: 1\n", "Wet,Rain\n1,1\n---\n", "Wet\n1\n```\n"])
+def test_a_stray_line_is_refused(sprinkler, text):
+    Path("a.csv").write_text(text)
+    with pytest.raises(ws.Error, match="data row 2"):
+        sprinkler.predict("a.csv", "Cloudy")
+
+
+@pytest.mark.parametrize(
+    ("column", "meant"),
+    [("Rian", "Rain"), ("rai", "Rain"), ("Raim", "Rain"), ("Wte", "Wet"), ("Sprinkler_1", "Sprinkler")],
+)
+def test_a_slip_in_a_column_is_refused(sprinkler, column, meant):
+    rows = pd.DataFrame({"Cloudy": [True], column: [True]})
+    with pytest.raises(ws.UnknownName, match=f"did you mean '{meant}'.*`keep`"):
+        sprinkler.predict(rows, "Rain")
+    with pytest.raises(ws.UnknownName, match=r"Rename it or drop it$"):
+        sprinkler.log_likelihood(rows)
+
+
+def test_ordinary_and_numbered_columns_are_no_slips():
+    net = ws.BayesNet([ws.CPT(name, 0.25) for name in ["x0", "x1", "Lid", "Rate", "sensor11"]])
+    rows = pd.DataFrame([dict.fromkeys(["x0", "x9", "id", "date", "sensor12"], True)])
+    assert net.log_likelihood(rows) == approx([math.log(0.25)])
+
+
+def test_many_formulas_are_answered_in_groups(compiled):
+    net = ws.BayesNet([ws.CPT(f"V{i}", 0.5) for i in range(60)])
+    random = np.random.default_rng(0)
+    formulas = [" or ".join(f"V{i}" for i in random.choice(range(1, 60), 3, replace=False)) for _ in range(300)]
+    rows = pd.DataFrame({"V0": [True, set(), set()]})
+    answer = net.predict(rows, [*formulas, "V0"], impossible="empty", method="exact", seconds=1)
+    assert answer.iloc[0].tolist() == approx([0.875] * len(set(formulas)) + [0, 1])
+    assert answer.iloc[1:].isna().all(axis=None)
+    with pytest.raises(ws.ImpossibleEvidence, match=r"^2 rows"):
+        net.predict(rows, formulas[:9])
+
+
+@pytest.mark.parametrize(
+    ("ids", "texts"), [([1, "b"], ["1", "b"]), ([[1, 2], [3]], ["[1, 2]", "[3]"]), ([{1}, {2}], ["[1]", "[2]"])]
+)
+def test_any_kept_column_is_written_to_a_text_stream(sprinkler, ids, texts):
+    stream = io.StringIO()
+    sprinkler.predict(pd.DataFrame({"id": ids, "Wet": True}), "Rain", keep="id", output=stream)
+    assert [row["id"] for row in csv.DictReader(stream.getvalue().splitlines())] == texts
+
+
+def test_log_likelihood_is_conditional_on_given(sprinkler):
+    assert sprinkler.log_likelihood(pd.DataFrame({"Rain": [True]}), given="Cloudy") == approx([math.log(0.8)])

@@ -54,12 +54,12 @@ def read_evidence(path: Path, model: Model) -> Any:
     return _format(path, _EVIDENCE_FORMATS, "evidence").read(read_text(path), model)
 
 
-def row_batches(rows: Any) -> Iterator[Rows]:
+def row_batches(scorer: Scorer, rows: Any) -> Iterator[Rows]:
     """A frame as one batch, or a file as several; always at least one."""
     from worldsum.formats.tables import read_table
     from worldsum.models.frames import Rows
 
-    return read_table(rows) if isinstance(rows, str | os.PathLike) else iter([Rows(rows)])
+    return read_table(rows, scorer) if isinstance(rows, str | os.PathLike) else iter([Rows(rows)])
 
 
 def score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
@@ -67,13 +67,13 @@ def score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
     from worldsum.formats.tables import table_writer
 
     if not isinstance(rows, str | os.PathLike) and output is None:
-        frame = scorer.predict(next(row_batches(rows)))
+        frame = scorer.predict(next(row_batches(scorer, rows)))
         scorer.finish()
         return frame
     frames: list[Any] = []
     try:
         with nullcontext(frames.append) if output is None else table_writer(output) as write:
-            for number, batch in enumerate(row_batches(rows)):
+            for number, batch in enumerate(row_batches(scorer, rows)):
                 had_errors, frame = scorer.has_errors, scorer.predict(batch)
                 if number and had_errors != scorer.has_errors:
                     raise _NewColumns

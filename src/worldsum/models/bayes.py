@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from types import MappingProxyType
 from typing import Self
 
 import numpy as np
@@ -18,7 +17,8 @@ from worldsum.logic.syntax import Formula, Source
 from worldsum.models.model import Model, Structure
 from worldsum.models.nodes import Node, Table
 from worldsum.models.states import State
-from worldsum.models.vocabulary import Vocabulary
+from worldsum.models.views import ReadOnly
+from worldsum.models.vocabulary import Vocabulary, without_pandas
 from worldsum.runtime.arrays import Floats
 
 
@@ -57,7 +57,7 @@ class BayesNet(Model):
     @property
     def parents(self) -> Mapping[str, tuple[str, ...]]:
         """Each variable's parents."""
-        return MappingProxyType(self._parent_names)
+        return ReadOnly(self._parent_names)
 
     @property
     def is_causal(self) -> bool:
@@ -73,9 +73,10 @@ class BayesNet(Model):
         """This network, with your word that each arrow is a cause. Only then does `do` mean anything."""
         return self._changed(_causal=True)
 
-    def do(self, assignment: str | Mapping[str, State]) -> Self:
+    def do(self, assignment: str | Sequence[str] | Mapping[str, State]) -> Self:
         """The network in which these variables are set from outside, so the arrows into them are cut."""
-        return self._set([self._vocabulary.event(assignment)])
+        parts = assignment if isinstance(assignment, list | tuple) else [without_pandas(assignment)]
+        return self._set([self._vocabulary.event(part) for part in parts])
 
     def _intervened(self, interventions: Sequence[Formula], source: Source) -> Self:
         return self._set([self._vocabulary.proposition(formula, source) for formula in interventions])

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +15,13 @@ from worldsum.errors import Error, UnknownName, listing, nearest, unknown
 from worldsum.models.frames import Rows, is_empty
 from worldsum.models.likelihood import weights_of
 from worldsum.models.states import States
-from worldsum.models.vocabulary import Vocabulary
+from worldsum.models.vocabulary import Vocabulary, find_name
 from worldsum.runtime.arrays import Floats
 
 _MISSPELT = 0.85
+_SHORTEST_SLIP = 3  # any shorter name is one edit from too many others
+_ORDINARY_COLUMNS = ("case", "code", "date", "idx", "index", "key", "label", "name", "note", "row", "time", "type")
+_NUMBERING = re.compile(r"[1-9]\d*|0")
 _MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "?")
 
 
@@ -92,15 +99,22 @@ class LikelihoodColumns(NamedTuple):
         return Cells(self.variable, weights=weights)
 
 
-def match_columns(vocabulary: Vocabulary, rows: Rows, kept: Collection[str]) -> list[StateColumn | LikelihoodColumns]:
-    """Other columns are passed over, unless one looks like a slip for a variable that has no column."""
+def match_columns(
+    vocabulary: Vocabulary, rows: Rows, kept: Collection[str] | None
+) -> list[StateColumn | LikelihoodColumns]:
+    """Other columns are passed over, unless one looks like a slip for a variable that has no column.
+
+    `kept` is None for a call that cannot keep columns.
+    """
     folded = _by_folded(vocabulary.names)
 
     def find(name: str) -> tuple[str, int] | None:
-        try:
-            return vocabulary.variable(name if name in vocabulary.numbers else folded.get(_folded(name), name))
-        except Error:
-            return None
+        name = name if name in vocabulary.numbers else folded.get(_folded(name), name)
+        # Wording the error for an unknown name takes a pass over all names. Closed atoms are not among them.
+        if find_name(vocabulary.numbers, name) or name.partition("(")[0].strip() in vocabulary.predicates:
+            with suppress(Error):
+                return vocabulary.variable(name)
+        return None
 
     state_columns: dict[str, StateColumn] = {}
     likelihoods: dict[str, LikelihoodColumns] = {}
@@ -131,17 +145,46 @@ def match_columns(vocabulary: Vocabulary, rows: Rows, kept: Collection[str]) -> 
         ):
             raise Error(f"the likelihood of {name} needs a column for each state, and lacks {listing(missing)}")
     unmatched = [name for name in vocabulary.names if name not in state_columns and name not in likelihoods]
-    for header, name in others:
-        if header not in kept and (meant := nearest(name, unmatched, _MISSPELT)):
-            raise UnknownName(
-                f"column '{header}' is no variable; did you mean '{meant}'? Rename it, drop it or name it in `keep`"
-            )
-    if not state_columns and not likelihoods and set(rows.names).difference(kept):
+    if slip := _first_slip([(header, name) for header, name in others if header not in (kept or ())], unmatched):
+        advice = "Rename it or drop it" if kept is None else "Rename it, drop it or name it in `keep`"
+        raise UnknownName(f"column '{slip[0]}' is no variable; did you mean '{slip[1]}'? {advice}")
+    if not state_columns and not likelihoods and set(rows.names).difference(kept or ()):
         raise Error(
             f"{rows.file or 'the frame'}: no column ({listing(rows.names)}) is a variable of the model "
             f"({listing(vocabulary.names)})"
         )
     return [*state_columns.values(), *likelihoods.values()]
+
+
+def _first_slip(columns: Sequence[tuple[str, str]], variables: Sequence[str]) -> tuple[str, str] | None:
+    """Among (header, name) pairs, the first header that looks like a slip for a variable, and that variable."""
+    if not columns or not variables:
+        return None
+    known = [_folded(variable) for variable in variables]
+    spellings, lengths = np.array(known), np.array([len(name) for name in known])
+    patterns = np.array([hash(_NUMBERING.sub("#", name)) for name in known])
+    occurrences = cache(lambda letter: np.char.count(spellings, letter))
+    for header, name in columns:
+        name = _folded(name)
+        # Counting shared letters for all variables at once leaves few to compare in full.
+        shared = sum(np.minimum(occurrences(letter), count) for letter, count in Counter(name).items())
+        close = (shared >= np.maximum(lengths, len(name)) - 1) | (2 * shared >= _MISSPELT * (lengths + len(name)))
+        # x9 beside x0 to x5 is one more of a series.
+        close &= (patterns != hash(_NUMBERING.sub("#", name))) | (spellings == name)
+        candidates = {known[index]: variables[index] for index in np.flatnonzero(close).tolist()}
+        meant = next((other for other in candidates if _is_one_edit(name, other)), None)
+        if meant := meant or nearest(name, candidates, _MISSPELT):
+            return header, candidates[meant]
+    return None
+
+
+def _is_one_edit(name: str, meant: str) -> bool:
+    """Whether a letter was added, dropped or changed, or two were swapped, in a name that is not ordinary."""
+    if min(len(name), len(meant)) < _SHORTEST_SLIP or name in _ORDINARY_COLUMNS:
+        return False
+    while name and name[0] == meant[:1]:
+        name, meant = name[1:], meant[1:]
+    return name[1:] in (meant, meant[1:]) or meant in (meant[:1] + name, name[1::-1] + name[2:])
 
 
 def _loose_state(states: States, value: object) -> int | None:

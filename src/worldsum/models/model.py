@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from types import MappingProxyType
+from functools import cached_property, reduce
 from typing import IO, Any, ClassVar, NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
 import numpy as np
@@ -21,7 +20,8 @@ from worldsum.logic.syntax import Formula, Source
 from worldsum.models.answers import BestWorld, Cost, Entailment, Independence, Joint, Marginals, World
 from worldsum.models.numeric import LogZ, Probability, log_z, probability
 from worldsum.models.states import State
-from worldsum.models.vocabulary import Given, Names, Vocabulary, name_list, source_of
+from worldsum.models.views import ReadOnly
+from worldsum.models.vocabulary import Given, Names, Vocabulary, name_list, source_of, without_pandas
 from worldsum.runtime.arrays import Floats
 from worldsum.runtime.budget import budget_from, whole_number
 from worldsum.runtime.cache import Cache
@@ -73,7 +73,7 @@ class Model(ABC):
     @property
     def variables(self) -> Mapping[str, tuple[State, ...]]:
         """Each variable's states."""
-        return MappingProxyType(self._vocabulary.labels)
+        return ReadOnly(self._vocabulary.labels)
 
     @property
     def closed(self) -> tuple[str, ...]:
@@ -174,16 +174,21 @@ class Model(ABC):
             raise self._impossible(given) from None
         return Entailment(None if world is None else World(self._vocabulary.labelled(self._vocabulary.numbers, world)))
 
-    def independent(self, a: Names, b: Names, given: Names | Mapping[str, Any] | None = ()) -> Independence:
+    def independent(
+        self, a: Names, b: Names, given: Names | Mapping[str, Any] | None = (), **options: Unpack[Options]
+    ) -> Independence:
         """Whether the graph makes `a` and `b` independent once the variables in `given` are observed."""
         from worldsum.inference.separation import open_path
 
-        observed, evidence = self._vocabulary.observed(given)
+        budget, a, b = budget_from(options), name_list(a, "variables"), name_list(b, "variables")
+        if not a or not b:
+            raise Error("independence needs at least one variable on each side")
+        observed, evidence = self._vocabulary.observed(without_pandas(given))
         evidence = self._evidence.merged(evidence)
         sources, targets = (list(self._vocabulary.targets(a).values()), set(self._vocabulary.targets(b).values()))
         try:
             if not evidence.is_empty():
-                self._reasoner.counterexample(True, evidence, budget_from({}))
+                self._reasoner.counterexample(True, evidence, budget)
         except ImpossibleEvidence:
             raise self._impossible(given) from None
         parents, groups = self._structure()
@@ -200,7 +205,7 @@ class Model(ABC):
         *,
         impossible: str = "error",
         keep: Names = (),
-        output: Path | IO[bytes] | None = None,
+        output: Path | IO[bytes] | IO[str] | None = None,
         **options: Unpack[Options],
     ) -> Any:
         """For each row of evidence, a column `target=state` for each state of each target.
@@ -224,12 +229,12 @@ class Model(ABC):
         return score_rows(scorer, rows, output)
 
     def log_likelihood(self, rows: Any, given: Given = None, **options: Unpack[Options]) -> Floats:
-        """For each row of a frame or a file, the natural log of its probability; -inf if it is impossible."""
+        """For each row of a frame or a file, the natural log of P(row | given); -inf if it is impossible."""
         from worldsum.formats import row_batches
         from worldsum.models.scoring import Scorer
 
         scorer = Scorer(self, given, budget_from(options))
-        return np.concatenate([scorer.log_likelihood(batch) for batch in row_batches(rows)])
+        return np.concatenate([scorer.log_likelihood(batch) for batch in row_batches(scorer, rows)])
 
     def plan(
         self,
@@ -259,6 +264,9 @@ class Model(ABC):
         from worldsum.formats import is_evidence_file, read_evidence
 
         closed, open = name_list(closed, "closed predicates"), name_list(open, "open predicates")
+        evidence = without_pandas(evidence)
+        if isinstance(evidence, list | tuple) and evidence:
+            return reduce(type(self).observe, evidence[:-1], self).observe(evidence[-1], closed, open)
         if isinstance(evidence, os.PathLike) or (isinstance(evidence, str) and is_evidence_file(evidence)):
             return self._observed(read_evidence(evidence, self), os.fspath(evidence), closed, open)
         return self._observed(evidence, _describe(evidence), closed, open)
@@ -309,7 +317,7 @@ class Model(ABC):
     def _read_query(self, query: object) -> tuple[Model | None, Proposition, Evidence]:
         """The model after any do(...), the event, and the condition."""
         words = self._vocabulary
-        if isinstance(query, Mapping):
+        if isinstance(query := without_pandas(query), Mapping):
             return None, words.event(query), NO_EVIDENCE
         source = source_of(query, "query")
         event, condition, interventions = parse_query(source, words.predicates)
@@ -334,7 +342,9 @@ class Model(ABC):
 
 
 def _describe(evidence: object) -> str:
-    if isinstance(evidence, Mapping):
+    if isinstance(evidence, list | tuple):
+        return "; ".join(map(_describe, evidence))
+    if isinstance(evidence := without_pandas(evidence), Mapping):
         return listing([f"{name}={value}" for name, value in evidence.items()], most=20)
-    text = str(evidence or "").strip()
+    text = "" if evidence is None else str(evidence).strip()
     return text if len(text) <= 400 else text[:400] + " ..."

@@ -13,7 +13,7 @@ from worldsum.inference.exact.execution import Findings, Results
 from worldsum.inference.exact.run import MANTISSA
 from worldsum.inference.reasoner import only_exact, rows_of
 from worldsum.logic.propositions import Proposition
-from worldsum.models.columns import Cells, match_columns
+from worldsum.models.columns import Cells, LikelihoodColumns, StateColumn, match_columns
 from worldsum.models.frames import Rows
 from worldsum.models.vocabulary import Given, parse_atom
 from worldsum.runtime.arrays import Flags, Floats
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from worldsum.models.model import Model
 
 _BYTES_AT_ONCE = 24_000_000
+_FORMULAS_AT_ONCE = 4  # each ties its variables together, so many in one graph make it wide
 
 
 class Scorer:
@@ -37,11 +38,12 @@ class Scorer:
         budget: Budget,
         targets: Sequence[str] = (),
         impossible: str = "empty",
-        keep: Sequence[str] = (),
+        keep: Sequence[str] | None = None,
     ) -> None:
         if impossible not in ("error", "empty"):
             raise unknown("value", impossible, ["error", "empty"], "`impossible`")
         self._model, self._given, self._budget, self._keep = model, given, budget, keep
+        self._matched: list[StateColumn | LikelihoodColumns] | None = None
         self._evidence = model._with_given(given)
         self._refuses = impossible == "error"
         self._impossible_count, self._first_impossible = 0, ""
@@ -58,6 +60,30 @@ class Scorer:
                 self._formulas[target] = words.event(target)
                 self._order.append(target)
 
+    @property
+    def batch_bytes(self) -> int:
+        """The memory that one batch of a file may take."""
+        return self._budget.table_bytes() // 2
+
+    @property
+    def answer_columns(self) -> int:
+        states = self._model._vocabulary.states
+        return len(self._formulas) + sum(len(states[variable]) for variable in self._variables.values())
+
+    def evidence_positions(self, rows: Rows) -> set[int]:
+        """The columns that say something of a variable."""
+        return {
+            position
+            for column in self._columns(rows)
+            for position in ([column.position] if isinstance(column, StateColumn) else column.positions.values())
+        }
+
+    def _columns(self, rows: Rows) -> list[StateColumn | LikelihoodColumns]:
+        """Every batch has the same columns."""
+        if self._matched is None:
+            self._matched = match_columns(self._model._vocabulary, rows, self._keep)
+        return self._matched
+
     def predict(self, rows: Rows) -> Any:
         """A frame of the same kind. Call `finish` after the last batch."""
         words = self._model._vocabulary
@@ -67,24 +93,29 @@ class Scorer:
             cells |= {f"{target}={text}": (target, state) for state, text in states} or {target: (target, 1)}
         if not cells:
             raise Error("predict needs at least one target")
-        for name in self._keep:
+        kept = dict.fromkeys(self._keep or ())
+        for name in kept:
             if name not in rows.names:
                 raise unknown("column", name, rows.names)
             if name in cells:
                 raise Error(f"the column '{name}' cannot be kept, since an answer has that name")
 
         answers = np.zeros((2 * len(cells), len(rows)))
+        refused = np.zeros(len(rows), np.bool_)
+        sources = list(cells.values())
         for span, results, places, impossible in self._batches(rows):
-            chosen = [places[target] + state for target, state in cells.values()]
-            answers[: len(cells), span] = results.probabilities[chosen]
+            filled = np.flatnonzero([target in places for target, _ in sources])
+            chosen = [places[target] + state for target, state in sources if target in places]
+            answers[filled, span] = results.probabilities[chosen]
             if results.errors is not None:
-                answers[len(cells) :, span], self.has_errors = results.errors[chosen], True
-            if impossible.any():
-                answers[:, span][:, impossible] = np.nan
-                self._impossible_count += int(impossible.sum())
-                self._first_impossible = self._first_impossible or rows.place(span.start + int(impossible.argmax()))
+                answers[len(cells) + filled, span], self.has_errors = results.errors[chosen], True
+            refused[span] |= impossible
+        if refused.any():
+            answers[:, refused] = np.nan
+            self._impossible_count += int(refused.sum())
+            self._first_impossible = self._first_impossible or rows.place(int(refused.argmax()))
         names = [*cells, *(f"{name} error" for name in cells if self.has_errors)]
-        return rows.beside([rows.names.index(name) for name in dict.fromkeys(self._keep)], names, answers[: len(names)])
+        return rows.beside([rows.names.index(name) for name in kept], names, answers[: len(names)])
 
     def start_again(self) -> None:
         self._impossible_count, self._first_impossible = 0, ""
@@ -107,12 +138,19 @@ class Scorer:
         return logs
 
     def _batches(self, rows: Rows) -> Iterator[tuple[slice, Results, dict[str, int], Flags]]:
-        """Each span of rows with its results, where each target starts in them, and its impossible rows."""
-        words, budget = self._model._vocabulary, self._budget
-        columns = match_columns(words, rows, self._keep)
+        """Each span of rows with its results for some targets, where those start in them, and its impossible rows."""
+        formulas = list(self._formulas)
+        for first in range(0, len(formulas) or 1, _FORMULAS_AT_ONCE):
+            yield from self._spans(rows, {} if first else self._variables, formulas[first : first + _FORMULAS_AT_ONCE])
+
+    def _spans(
+        self, rows: Rows, variables: dict[str, int], formulas: list[str]
+    ) -> Iterator[tuple[slice, Results, dict[str, int], Flags]]:
+        columns, budget = self._columns(rows), self._budget
         weighted = {column.variable for column in columns}
-        engine, shared, defined = self._model._reasoner.problem(self._evidence, list(self._formulas.values()), weighted)
-        variables = self._variables | dict(zip(self._formulas, defined))
+        events = [self._formulas[formula] for formula in formulas]
+        engine, shared, defined = self._model._reasoner.problem(self._evidence, events, weighted)
+        variables = variables | dict(zip(formulas, defined))
         wanted = sorted(set(variables.values()))
         sizes = engine.graph.sizes
         starts = dict(zip(wanted, (np.cumsum(sizes[wanted]) - sizes[wanted]).tolist()))

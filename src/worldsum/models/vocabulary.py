@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 from worldsum.errors import Error, ParseError, UnknownName, listing, unknown
@@ -13,7 +15,7 @@ from worldsum.logic.syntax import Atom, Formula, Source, conjuncts, is_truth_con
 from worldsum.models.likelihood import weights_of
 from worldsum.models.states import State, States
 
-Given: TypeAlias = str | Mapping[str, Any] | None
+Given: TypeAlias = str | Sequence[str] | Mapping[str, Any] | None
 Names: TypeAlias = str | Iterable[str]
 
 
@@ -32,6 +34,7 @@ class Vocabulary:
         """A variable's own name and its number."""
         found = find_name(self.numbers, name)
         if found is None:
+            _refuse_intervention(str(name))
             raise unknown("variable", name, self.names)
         return found, self.numbers[found]
 
@@ -62,8 +65,17 @@ class Vocabulary:
                 pass  # something in it is more than a plain state under an exact name
             tests, likelihoods = self._read_mapping(given)
             return evidence_from(tests).merged(Evidence({}, tuple(likelihoods)))
+        if isinstance(given, list | tuple):
+            return reduce(Evidence.merged, map(self.evidence, given), NO_EVIDENCE)
+        if hasattr(given, "iloc"):
+            return self.evidence(without_pandas(given))
         source = evidence_source(given)
-        return evidence_from([self.proposition(parse_formula(source), source)]) if source else NO_EVIDENCE
+        try:
+            return evidence_from([self.proposition(parse_formula(source), source)]) if source else NO_EVIDENCE
+        except ParseError:
+            if source and "do" not in self.predicates:
+                _refuse_intervention(source.text)
+            raise
 
     def observed(self, given: Names | Given) -> tuple[list[int], Evidence]:
         """The variables that are only named as observed, and any other evidence."""
@@ -71,7 +83,7 @@ class Vocabulary:
             return [], self.evidence(given)
         variables: list[int] = []
         propositions = []
-        for text in name_list(given or (), "observed variables"):
+        for text in name_list(() if isinstance(given, str) and not given else given, "observed variables"):
             if text in self.numbers:
                 variables.append(self.numbers[text])
                 continue
@@ -124,6 +136,26 @@ class Vocabulary:
         return tests, likelihoods
 
 
+def _refuse_intervention(text: str) -> None:
+    """Suggesting the nearest name would steer from setting a variable to seeing it."""
+    if re.search(r"\bdo\s*\(", text):
+        raise UnknownName(
+            "do(...) sets a variable and is no evidence: it belongs in a query, as in P(Wet | do(Rain)), or in "
+            "net.causal().do(...), which is --causal --do on the command line"
+        ) from None
+
+
+def without_pandas(evidence: Any) -> Any:
+    """A Series as a mapping, in which an empty cell is unobserved. Anything but a pandas object stays as it is."""
+    if not hasattr(evidence, "iloc"):
+        return evidence
+    if evidence.ndim > 1:
+        raise Error("evidence is one case, such as frame.iloc[0]; `predict` answers for every row of a frame")
+    if evidence.index.has_duplicates:
+        raise Error(f"the evidence names '{evidence.index[evidence.index.duplicated()][0]}' twice")
+    return {name: state for name, state in evidence.dropna().items() if not isinstance(state, str) or state.strip()}
+
+
 def source_of(text: object, what: str) -> Source:
     if not isinstance(text, str):
         raise Error(f"the {what} must be text, not {text!r}")
@@ -139,7 +171,7 @@ def evidence_source(given: object) -> Source | None:
     ):
         return None
     if not isinstance(given, str):
-        raise Error(f"evidence must be a formula or a mapping from name to state, not {given!r}")
+        raise Error(f"evidence must be a formula, a list of formulas or a mapping from name to state, not {given!r}")
     return Source(given, "evidence")
 
 
