@@ -144,3 +144,71 @@ def test_a_terminal_gets_a_table_with_bars():
     assert "0.56" in dry
     assert "0.44" in wet
     assert dry.count("█") > wet.count("█") > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["independent", "sprinkler", "", "Rain"], "at least one variable"),
+        (["independent", "sprinkler", "Wet", "Rain", "--memory", "junk"], "memory must be"),
+        (["query", "sprinkler", "Rain", "--given", "Wet", "--given", "Clody"], "\n  Clody\n"),
+        (["query", "sprinkler", "Wet", "--given", "do(Rain)"], "causal().do"),
+        (["query", "sprinkler", "Wet", "--given", "do(Rain=True)"], "causal().do"),
+        (["query", "sprinkler", "Wet", "--bogus"], "--bogus\n"),
+        (["query", "sprinkler", "Wet", "or", "Rain"], "in quotes"),
+    ],
+)
+def test_a_mistake_gets_the_advice_that_fits(cli, arguments, message):
+    status, out, err = cli(*arguments)
+    assert status and not out and message in err
+
+
+def test_each_given_is_a_formula_of_its_own(cli, sprinkler):
+    formulas = ["Wet // seen", "Sprinkler"]
+    answer = cli("query", "sprinkler", "Rain", "--given", formulas[0], "--given", formulas[1], "--json")
+    assert answer.data["probability"] == approx(0.2898052692) == sprinkler.observe(formulas).prob("Rain")
+
+
+def test_targets_may_be_a_list(cli):
+    Path("a.csv").write_text("Wet\n\n")
+    (row,) = cli(
+        "predict", "sprinkler", "a.csv", "--target", "Rain,Cloudy", "--target", "Rain, !Cloudy", "--json"
+    ).data["rows"]
+    assert row == approx(
+        {"Rain=False": 0.56, "Rain=True": 0.44, "Cloudy=False": 0.6, "Cloudy=True": 0.4, "Rain, !Cloudy": 0.12}
+    )
+
+
+def test_output_follows_its_extension(cli):
+    for name in ("m.json", "m.csv"):
+        assert cli("marginals", "sprinkler", "Rain", "-o", name) == (0, "", "")
+    assert json.loads(Path("m.json").read_text())["marginals"]["Rain"]["True"] == approx(0.44)
+    assert pd.read_csv("m.csv").to_dict("list") == {
+        "variable": ["Rain", "Rain"],
+        "state": [False, True],
+        "probability": approx([0.56, 0.44]),
+    }
+    cli("independent", "sprinkler", "Rain", "Wet", "-o", "i.csv")
+    assert pd.read_csv("i.csv")["value"][0].startswith("No")
+
+
+def test_long_results_are_the_same_in_pieces(cli, monkeypatch):
+    commands = [["sample", "sprinkler", "-n", 600, "--seed", 1, *more] for more in (["--json"], [])]
+    whole = [cli(*command) for command in commands]
+    monkeypatch.setattr("worldsum.formats.tables._TEXT_CELLS_AT_ONCE", 28)
+    assert [cli(*command) for command in commands] == whole
+    assert len(whole[0].data["samples"]) == len(whole[1].out.splitlines()) - 1 == 600
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")
+@pytest.mark.parametrize("arguments", ["query sprinkler Rain", "sample sprinkler", "sample sprinkler -n 2000"])
+def test_a_full_disk_gives_one_message(arguments):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, *arguments.split()], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "No space" in done.stderr
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped():
+    Path("a.kb").write_text("下雨", encoding="utf-8")
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert rb"\u4e0b\u96e8" in subprocess.check_output([*COMMAND, "marginals", "a.kb", "下雨"], env=environment)

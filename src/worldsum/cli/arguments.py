@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
 from worldsum.cli import commands
+from worldsum.formats.files import extension_of
 from worldsum.runtime.budget import METHODS
 
 
@@ -43,7 +45,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     predict = add(commands.predict)
     predict.add_argument("data", metavar="DATA", help="a CSV or Parquet file with a column for each observed variable")
     predict.add_argument(
-        "--target", action="append", required=True, metavar="T", help="a variable or a formula; repeat for more"
+        "--target", action="append", required=True, metavar="T", help="variables (A,B) or a formula; repeat for more"
     )
     predict.add_argument("--keep", action="append", metavar="A,B", help="columns to copy into the result")
     predict.add_argument(
@@ -55,16 +57,20 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     # argparse cannot take targets that come after an option, so those are left over.
     options, rest = parser.parse_known_args(arguments)
     if rest and (not hasattr(options, "targets") or any(word.startswith("-") for word in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)} (put a formula in quotes)")
+        hint = "" if any(re.match(r"--?\w", word) for word in rest) else " (put a formula in quotes)"
+        parser.error(f"unrecognized arguments: {' '.join(rest)}{hint}")
     if rest:
         options.targets += rest
+    options.json |= extension_of(options.output or "") == ".json"
     return options
 
 
 def _output_options() -> ArgumentParser:
     parser = ArgumentParser(add_help=False)
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("-o", "--output", metavar="FILE", help="write the result to a file")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="write the result to a file: JSON, CSV or Parquet by its extension"
+    )
     return parser
 
 

@@ -7,7 +7,8 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import PurePath
 from typing import Any
 
@@ -18,6 +19,7 @@ from worldsum.examples import DESCRIPTIONS
 from worldsum.logic.syntax import unquoted
 from worldsum.models.model import Model
 from worldsum.models.numeric import Answer
+from worldsum.models.vocabulary import parse_atom
 from worldsum.runtime.budget import format_bytes, format_seconds
 
 _LISTED_NAME = re.compile(r'(?:"(?:[^"\\]|\\.)*"|\([^)]*\)|[^,])+')
@@ -26,7 +28,8 @@ _LISTED_NAME = re.compile(r'(?:"(?:[^"\\]|\\.)*"|\([^)]*\)|[^,])+')
 def query(model: Model, options: Namespace) -> Report:
     """the probability of a formula"""
     answer = model.prob(options.formula, _given(options), **_budget(options))
-    formula, given = options.formula.strip(), _given(options)
+    formula, parts = options.formula.strip(), _given(options)
+    given = parts[0] if len(parts) == 1 else ", ".join(f"({part})" for part in parts)
     title = (
         formula
         if formula.startswith("P(") and formula.endswith(")")
@@ -87,8 +90,8 @@ def entails(model: Model, options: Namespace) -> Report:
 
 def independent(model: Model, options: Namespace) -> Report:
     """whether the graph makes variables independent, or a path between them"""
-    observed = [*_names(options.observed, model), *(options.given or ())]
-    answer = model.independent(_names([options.a], model), _names([options.b], model), observed)
+    observed = [*_names(options.observed, model), *_given(options)]
+    answer = model.independent(_names([options.a], model), _names([options.b], model), observed, **_budget(options))
     verdict = (
         "Yes: every path is blocked." if answer.path is None else f"No: this path is open: {' - '.join(answer.path)}"
     )
@@ -101,7 +104,7 @@ def sample(model: Model, options: Namespace) -> Report | None:
 
     frame = model.sample(options.n, _given(options), backend="arrow", **_budget(options))
     if options.json:
-        return Report({"samples": frame.to_pylist(), "exact": options.method in ("auto", "exact")}, list)
+        return Report({"samples": _records([frame]), "exact": options.method in ("auto", "exact")}, list)
     with table_writer(options.output or sys.stdout.buffer) as write:
         write(frame)
     return None
@@ -109,22 +112,33 @@ def sample(model: Model, options: Namespace) -> Report | None:
 
 def predict(model: Model, options: Namespace) -> Report | None:
     """score each row of a table"""
-    output = None if options.json else options.output or sys.stdout.buffer
     keep = [name.strip() for names in options.keep or () for name in names.split(",")]
-    frame = model.predict(
-        options.data,
-        options.target,
-        _given(options),
-        impossible=options.impossible,
-        keep=keep,
-        output=output,
-        **_budget(options),
-    )
-    return (
-        Report({"rows": frame.astype(object).where(frame.notna(), None).to_dict("records")}, list)
-        if options.json
-        else None
-    )
+    targets = [target for text in options.target for target in _targets(text, model)]
+
+    def score(output: Any) -> None:
+        settings = {"impossible": options.impossible, "keep": keep, **_budget(options)}
+        model.predict(options.data, targets, _given(options), output=output, **settings)
+
+    if not options.json:
+        score(options.output or sys.stdout.buffer)
+        return None
+    from tempfile import TemporaryDirectory
+
+    from pyarrow import parquet
+
+    from worldsum.formats.tables import rows_at_once
+
+    # The answers wait in a file, so that memory stays bounded and a failed run prints nothing.
+    with ExitStack() as stack:
+        path = os.path.join(stack.enter_context(TemporaryDirectory()), "answers.parquet")
+        score(path)
+        folder = stack.pop_all()
+
+    def batches() -> Iterator[Any]:
+        with folder, parquet.ParquetFile(path, pre_buffer=False) as file:
+            yield from file.iter_batches(rows_at_once(len(file.schema_arrow)))
+
+    return Report({"rows": _records(batches())}, list)
 
 
 def info(model: Model, options: Namespace) -> Report:
@@ -185,15 +199,37 @@ def _model(options: Namespace) -> Model:
         if not isinstance(model, ws.BayesNet):
             raise ws.Error(f"--causal and --do need a Bayesian network, and this is a {model.kind}")
         model = model.causal() if options.causal else model
-        model = model.do(", ".join(options.do)) if options.do else model
+        model = model.do(options.do) if options.do else model
     for path in options.evidence or ():
         model = model.observe(PurePath(path))
     return model.observe(closed=_names(options.closed)) if options.closed else model
 
 
-def _given(options: Namespace) -> str | None:
-    formulas = [formula for formula in options.given or () if formula.strip()]
-    return formulas[0] if len(formulas) == 1 else ", ".join(f"({formula})" for formula in formulas) or None
+def _given(options: Namespace) -> list[str]:
+    return [formula for formula in options.given or () if formula.strip()]
+
+
+def _targets(text: str, model: Model) -> list[str]:
+    """A list of bare names is several targets. Anything else is one."""
+    names = _names([text], model)
+    return names if len(names) > 1 and all(name in model.variables or parse_atom(name) for name in names) else [text]
+
+
+def _records(tables: Iterable[Any]) -> Iterator[list[dict[str, Any]]]:
+    """The rows of Arrow tables, a few at a time. JSON has no NaN."""
+    from worldsum.formats.tables import rows_at_once
+
+    for table in tables:
+        step = rows_at_once(table.num_columns)
+        for first in range(0, len(table), step):
+            # Arrow reads the cells of a dictionary column far slower than plain ones.
+            columns = [
+                column.cast(column.type.value_type) if hasattr(column.type, "index_type") else column
+                for column in table.slice(first, step).columns
+            ]
+            cells = [[cell if cell == cell else None for cell in column.to_pylist()] for column in columns]
+            names = table.column_names
+            yield [dict(zip(names, row)) for row in zip(*cells)]
 
 
 def _budget(options: Namespace) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from worldsum.formats.files import write_text
+from worldsum.formats.files import extension_of, write_text
 from worldsum.models.numeric import Answer, Probability
 from worldsum.runtime.progress import reporting_to
 
@@ -19,7 +19,10 @@ _QUIET_SECONDS = 0.7
 
 
 class Report(NamedTuple):
-    """An answer as JSON data, and as rows of text and probabilities."""
+    """An answer as JSON data, and as rows of text and probabilities.
+
+    A value of `data` that is an iterator gives a long list in pieces.
+    """
 
     data: dict[str, Any]
     rows: Callable[[], Sequence[Sequence[str | Probability]]]
@@ -31,12 +34,39 @@ def write_report(report: Report, as_json: bool, path: str | None) -> None:
     if not as_json and path is None and sys.stdout.isatty():
         _draw(report)
         return
-    text = json.dumps(report.data, default=str) if as_json else "\n".join(_plain_lines(report))
-    if path is None:
-        print(text)
-    else:
-        with write_text(path) as file:
-            print(text, file=file)
+    if not as_json and path is not None:
+        from worldsum.formats.tables import TABLE_EXTENSIONS, table_writer
+
+        if extension_of(path) in TABLE_EXTENSIONS and extension_of(path) != ".txt":
+            with table_writer(path) as write:
+                write(_columns(report))
+            return
+    with nullcontext(sys.stdout) if path is None else write_text(path) as file:
+        file.writelines(_json_pieces(report.data) if as_json else ["\n".join(_plain_lines(report))])
+        file.write("\n")
+
+
+def _json_pieces(data: dict[str, Any]) -> Iterator[str]:
+    for position, (key, value) in enumerate(data.items()):
+        yield f"{', ' if position else '{'}{json.dumps(key)}: "
+        if isinstance(value, Iterator):
+            yield "["
+            for count, piece in enumerate(filter(None, value)):
+                yield (", " if count else "") + json.dumps(piece, default=str)[1:-1]
+            yield "]"
+        else:
+            yield json.dumps(value, default=str)
+    yield "}"
+
+
+def _columns(report: Report) -> dict[str, list[Any]]:
+    """Estimated probabilities gain a column of errors. Any other verdict becomes the first row."""
+    rows, headers = list(report.rows()), report.headers or ("name", "value")
+    shares = [row[-1] for row in rows if isinstance(row[-1], Probability)]
+    if report.verdict and not shares:
+        rows.insert(0, ("answer", *[report.verdict] * (len(headers) - 1)))
+    columns: dict[str, list[Any]] = {header: [row[place] for row in rows] for place, header in enumerate(headers)}
+    return columns if all(share.exact for share in shares) else columns | {"error": [share.error for share in shares]}
 
 
 def number(value: float) -> str:
@@ -83,7 +113,7 @@ def _draw(report: Report) -> None:
             Text("" if first == previous else _cell(first), style="bold"),
             *(Text(_cell(value)) for value in rest),
         ]
-        if isinstance(rest[-1], Probability):
+        if isinstance(rest[-1], Probability) and not console.options.ascii_only:
             cells.append(Bar(1, 0, rest[-1], width=_BAR_WIDTH, color="cyan"))
         table.add_row(*cells)
         previous = first
