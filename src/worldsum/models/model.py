@@ -265,7 +265,7 @@ class Model(ABC):
 
         closed, open = name_list(closed, "closed predicates"), name_list(open, "open predicates")
         evidence = without_pandas(evidence)
-        if isinstance(evidence, list | tuple) and evidence:
+        if isinstance(evidence, list | tuple) and evidence and not isinstance(evidence, Source):
             return reduce(type(self).observe, evidence[:-1], self).observe(evidence[-1], closed, open)
         if isinstance(evidence, os.PathLike) or (isinstance(evidence, str) and is_evidence_file(evidence)):
             return self._observed(read_evidence(evidence, self), os.fspath(evidence), closed, open)

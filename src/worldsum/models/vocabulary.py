@@ -65,7 +65,7 @@ class Vocabulary:
                 pass  # something in it is more than a plain state under an exact name
             tests, likelihoods = self._read_mapping(given)
             return evidence_from(tests).merged(Evidence({}, tuple(likelihoods)))
-        if isinstance(given, list | tuple):
+        if isinstance(given, list | tuple) and not isinstance(given, Source):
             return reduce(Evidence.merged, map(self.evidence, given), NO_EVIDENCE)
         if hasattr(given, "iloc"):
             return self.evidence(without_pandas(given))
