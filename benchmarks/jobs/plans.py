@@ -26,8 +26,10 @@ def _cell(result: tuple[float, float] | Failure) -> str:
 def plan(run: Run) -> Section:
     note = (
         "log2 of the multiplications for log Z, and the time to find the plan. cotengrust makes 128 greedy "
-        "trials and omeco anneals one tree. worldsum is allowed the time of the peer with the cheaper plan "
-        "(on DBN_11, that of plain min-fill, which beats both), and is in time within a tenth plus 10 ms of "
+        "trials and omeco anneals one tree. worldsum is asked to search for half the time of the peer with the "
+        "cheaper plan "
+        "(on DBN_11, that of plain min-fill, which beats both), and is in time if the whole call, which also makes "
+        "the factor graph, takes at most 10 ms more than all of "
         "that. The reference is the best that those three reached when the target was set."
     )
     section = Section("Cost of a plan", note, ["Model", "worldsum", "Allowed", *PLANNERS, "Reference"])
@@ -36,11 +38,11 @@ def plan(run: Run) -> Section:
         peers = [run.peer(planner, planner, name, *run.uai(name)) for planner in PLANNERS]
         _, seconds = min((p for p in peers if not isinstance(p, Failure)), default=(0, SECONDS_WITHOUT_PEERS))
         allowed = MIN_FILL_SECONDS.get(name, seconds)
-        ours = run.worldsum("plan", *run.uai(name), allowed)
+        ours = run.worldsum("plan", *run.uai(name), allowed / 2)
         section.rows.append([name, _cell(ours), duration(allowed), *map(_cell, peers), str(REFERENCE[name])])
         failed = isinstance(ours, Failure)
         excess.append(float("inf") if failed else 2 ** (ours[0] - REFERENCE[name]))
-        in_time.append(not failed and ours[1] <= 1.1 * allowed + 0.01)
+        in_time.append(not failed and ours[1] <= allowed + 0.01)
     if in_time:
         section.targets = [
             at_most("Cost of a plan over the reference, worst model", max(excess), 2),

@@ -15,9 +15,10 @@ from worldsum.inference import approximate
 from worldsum.inference.choice import decide
 from worldsum.inference.evidence import Evidence, Weights, evidence_from
 from worldsum.inference.exact.engine import Engine
-from worldsum.inference.exact.execution import Findings, Results, gathered
+from worldsum.inference.exact.execution import Findings, QuickRun, Results, gathered
 from worldsum.inference.exact.plans import OPERATION_SECONDS
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PROBABILITIES, TINY
+from worldsum.inference.exact.simplify import WANTED
 from worldsum.inference.outcomes import EXACT, Best, Total
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test, factors_of
 from worldsum.runtime.arrays import Ints, States
@@ -41,6 +42,7 @@ class Reasoner:
     def __init__(self, graph: FactorGraph) -> None:
         self.graph = graph
         self._engine = Engine(graph)
+        self._quick_runs: Cache[int | None, QuickRun | None] = Cache(256)
         self._extended: Cache[object, tuple[Engine, list[int]]] = Cache(max(2, min(32, 1_000_000 // len(graph.values))))
 
     def problem(
@@ -86,6 +88,15 @@ class Reasoner:
 
     def probability(self, event: Proposition, evidence: Evidence, budget: Budget) -> Chance:
         """P(event | evidence)."""
+        if (
+            type(event) is Test
+            and event.allowed.count(True) == 1
+            and (quick := self._quick(event.variable, evidence, budget))
+        ):
+            cells = quick(evidence.states)
+            cell = PROBABILITIES + quick.places.item(event.variable) + event.allowed.index(True)
+            if cells is not None and (share := cells.item(cell)) >= TINY:
+                return share, math.log(share), 0.0, EXACT
 
         def estimate(budget: Budget) -> Chance:
             plain = isinstance(event, Test) and sum(event.allowed) == 1
@@ -97,6 +108,18 @@ class Reasoner:
             return results.probabilities.item(cell, 0), results.logs().item(cell, 0), error, results.method
 
         return decide(budget, lambda: self._exact_probability(event, evidence, budget), estimate)
+
+    def _quick(self, variable: int | None, evidence: Evidence, budget: Budget) -> QuickRun | None:
+        """The short way to one marginal or all, for a small graph under plain evidence."""
+        if evidence.weights or evidence.constraints or budget.memory or budget.method not in ("auto", "exact"):
+            return None
+        try:
+            return self._quick_runs[variable]
+        except KeyError:
+            plan = self._engine.planner.general(WANTED, budget, variable)
+            return self._quick_runs.keep(
+                variable, QuickRun(self.graph, plan) if plan and QuickRun.suits(self.graph, plan) else None
+            )
 
     def _exact_probability(self, event: Proposition, evidence: Evidence, budget: Budget) -> Chance:
         if isinstance(event, Test):
@@ -145,6 +168,9 @@ class Reasoner:
         )
 
     def marginals(self, wanted: list[int] | range, evidence: Evidence, budget: Budget) -> tuple[Results, Ints]:
+        quick = self._quick(wanted[0] if len(wanted) == 1 else None, evidence, budget)
+        if quick and (cells := quick(evidence.states)) is not None:
+            return Results(cells), quick.places
         engine, findings, _ = self.problem(evidence)
         results, places = decide(
             budget,

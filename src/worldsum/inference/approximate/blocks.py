@@ -30,6 +30,7 @@ class Blocks:
         self._wide, self._role = wide, role
         self._movable = movable & (np.diff(wide.uses.starts) > 0)
         self._summed = ~movable & (np.diff(wide.uses.starts) > 0)
+        self._barren_children = np.where(wide.in_core, -1, wide.graph.children)
         self._budget = wide.budget._replace(threads=1, seconds=math.inf)
         self._sizes: dict[tuple[int, int], float] = {}
 
@@ -83,7 +84,7 @@ class Blocks:
         touched = np.diff(np.append(0, np.cumsum(roles[graph.scopes.variables] != FIXED))[graph.scopes.starts]) > 0
         needed = self._wide.in_core & (touched | anchored)
         leaves = select_leaves.sized(10 * self._wide.legs)(
-            *graph.scopes, graph.children, needed, roles, False, anchored
+            *graph.scopes, self._barren_children, needed, roles, False, anchored
         )
         late = roles == MAXIMISED if anchored else np.zeros(len(roles), np.bool_)
         tree = first_tree(leaves.core, late, bits + 1)
@@ -96,7 +97,8 @@ class Blocks:
 
     def solve(self, plan: Plan, world: States, random: np.random.Generator | None = None) -> float:
         """Give the block its best states, or with `random` draw them. Returns the log total of its factors."""
-        run = Run(self._wide.graph, plan, Findings(world[:, None]))
+        held = np.where(plan.task.roles & FIXED, world, np.int32(-1))
+        run = Run(self._wide.graph, plan, Findings(held[:, None]))
         arena, logs = run.one_row(self._budget)
         log_total = Results(run.results).log_totals().item()
         scopes, tables, choices = plan.program.scopes, plan.program.tables, plan.program.choices.reshape(-1, 3)

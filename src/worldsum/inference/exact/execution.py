@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ _LONGEST_TASK = 2.0**25
 _KEPT_ARENA_CELLS = 2**24
 _SLICES_AT_ONCE = 256
 _SLICE_BYTES_AT_ONCE = 32_000_000
+_NO_STARTS, _NO_WEIGHTS = np.zeros(0, np.int64), np.zeros((0, 1))
 _thread = threading.local()
 
 
@@ -41,8 +42,8 @@ class Findings(NamedTuple):
     """Evidence on single variables, a column for each row of data."""
 
     states: States  # (variables, rows), with -1 where unobserved
-    weight_starts: Ints = np.zeros(0, np.int64)  # each variable's first row of `weights` or -1; may be empty
-    weights: Floats = np.zeros((0, 1))
+    weight_starts: Ints = _NO_STARTS  # each variable's first row of `weights` or -1; may be empty
+    weights: Floats = _NO_WEIGHTS
 
     def columns(self, chosen: Ints) -> Findings:
         weights = np.take(self.weights, chosen, axis=1) if len(self.weights) else self.weights
@@ -142,6 +143,31 @@ def _arena(cells: int) -> Floats:
         if cells <= _KEPT_ARENA_CELLS:
             _thread.arena = arena
     return arena
+
+
+class QuickRun:
+    """A short general plan with all but the observed states bound in advance, since Python would take most of its time."""
+
+    def __init__(self, graph: FactorGraph, plan: Plan) -> None:
+        program = plan.program
+        self.places, self._work, self._cells = program.places, plan.work, program.arena_cells
+        self._fixed = (program.steps, program.tables, program.offsets, graph.values, graph.ranges, False)
+        self._unobserved = np.full((len(graph.sizes), 1), -1, np.int32)
+        self._shape = (PROBABILITIES + 2 * program.places.item(-1), 1)
+
+    @staticmethod
+    def suits(graph: FactorGraph, plan: Plan) -> bool:
+        return plan.work < _WORTH_THREADS and graph.extreme_logs is None
+
+    def __call__(self, observed: Mapping[int, int]) -> Floats | None:
+        """The cells of the results; None if they need logs, or the evidence is impossible."""
+        states, cells = self._unobserved.copy(), np.empty(self._shape)
+        for variable, state in observed.items():
+            states[variable, 0] = state
+        unsafe = run.sized(self._work)(
+            *self._fixed, states, _NO_STARTS, _NO_WEIGHTS, _arena(self._cells), cells, (0, 1, 1), WHOLE
+        )
+        return cells if unsafe < 0 and cells.item(MANTISSA) else None
 
 
 class Run:

@@ -25,9 +25,10 @@ _PLAN_OVERHEAD = 120_000
 _LEAF_OVERHEAD = 2_000
 _LEAF_RUN = 150  # the steps that a leaf adds to any run
 # How many runs of a plan the search for it may cost. The whole graph's tree serves all later calls.
-_SPECIAL_EFFORT = 0.25
+_SPECIAL_EFFORT = 0.15
 _SHARED_EFFORT = 24.0
 _SHARE_OF_TIME = 0.1
+_TINY = 1000  # multiplications, below which one plan for all marginals serves single ones too
 _MOST_LEGS_TO_ANNEAL, _MOST_BITS_UNANNEALED = 30_000, 44
 _KEPT_PLANS, _KEPT_GENERAL_PLANS = 12, 256
 
@@ -66,6 +67,8 @@ class Planner:
 
     def _make_general(self, role: int, variable: int | None) -> Plan | None:
         graph = self._graph
+        if variable is not None and len(graph.values) < _TINY and self._small_tree.cost < _TINY:
+            return self.general(role, Budget())
         if role and variable is None:
             affordable = self.overhead(len(graph)) * (2 / 3 if role == WANTED else 1)
         else:  # a special plan would leave out most of a Bayesian network
@@ -149,7 +152,7 @@ class Planner:
             if self._shared is None:
                 core = self._all_leaves.core
                 self._shared = Search(core, self._none_late, _first_tree(core, self._none_late, most))
-            tree = self._shared.improve(_SHARED_EFFORT, min(most, self._work_planned / 4))
+            tree = self._shared.improve(_SHARED_EFFORT, min(most, self._work_planned / 6))
         if tree.cost == math.inf:
             return None
         return restrict.sized(10 * len(tree.pairs))(tree.pairs, leaves.core, leaves.factors)

@@ -52,7 +52,7 @@ def select_leaves(
     kept, barren = ints(len(children), 1), room_for(len(children))
     dropped = _drop_barren(graph, children, roles, kept, barren, ints(count, 0), ints(count, 0))
     if not needs_total:
-        _drop_separated(graph, has_zeros, roles, kept, room_for(len(children) + count))
+        _drop_separated(graph, children, has_zeros, roles, kept, room_for(len(children) + count))
 
     most_leaves, most_legs = len(children) + count + 2, len(variables) + count
     factors, homes = ints(most_leaves, 0), ints(count, 0)
@@ -95,11 +95,17 @@ def _drop_barren(
 
 
 @inner
-def _drop_separated(graph: Scopes, has_zeros: Flags, roles: Bytes, kept: Ints, group: Ints) -> None:
-    """Keep the components that are asked about, and those whose zeros might rule the evidence out."""
+def _drop_separated(graph: Scopes, children: Ints, has_zeros: Flags, roles: Bytes, kept: Ints, group: Ints) -> None:
+    """Keep the components that are asked about, and those whose zeros might rule the evidence out.
+
+    A conditional table's zeros cannot, if its child is free to take another state.
+    """
     count = len(kept)
     for member in range(len(group)):  # factors, then variables; group 0 is kept
-        needed = has_zeros[member] if member < count else roles[member - count] & (WANTED | JOINT | WEIGHTED) > 0
+        if member >= count:
+            needed = roles[member - count] & (WANTED | JOINT | WEIGHTED) > 0
+        else:
+            needed = has_zeros[member] and (children[member] < 0 or roles[children[member]] & FIXED > 0)
         group[member] = 0 if needed else member
     for factor in range(count):
         for index in range(graph.starts[factor], graph.starts[factor + kept[factor]]):
