@@ -146,7 +146,7 @@ def _arena(cells: int) -> Floats:
 
 
 class QuickRun:
-    """A short general plan with all but the observed states bound in advance, since Python would take most of its time."""
+    """A short general plan with all but the states bound in advance, since Python would take most of its time."""
 
     def __init__(self, graph: FactorGraph, plan: Plan) -> None:
         program = plan.program
