@@ -161,6 +161,13 @@ def _typed(rng, body, name, type_):
     return rng.choice(["and", "or", "implies", "iff"]), *rng.sample([witness, body], 2)
 
 
+def random_rule(rng, predicates, domains, free):
+    rule = _first_order(rng, predicates, domains, free, rng.randint(0, 2))
+    for name, type_ in free.items():
+        rule = _typed(rng, rule, name, type_)
+    return rule
+
+
 def _logical(rng, kind):
     domains = {"person": ("Ann", "Bo", "Cy")[: rng.randint(1, 3)], "place": ("Pier", "Zoo")[: rng.randint(1, 2)]}
     predicates = {"Tall": ("person",), "Open": ("place",), "Rain": ()}
@@ -180,9 +187,7 @@ def _logical(rng, kind):
     lines += ["Rain or not Rain."]
     for _ in range(rng.randint(1, 2 if kind is ws.KnowledgeBase else 4)):
         free = {name: rng.choice(list(domains)) for name in "xy"[: rng.randint(0, 2)]}
-        rule = _first_order(rng, predicates, domains, free, rng.randint(0, 2))
-        for name, type_ in free.items():
-            rule = _typed(rng, rule, name, type_)
+        rule = random_rule(rng, predicates, domains, free)
         weight = rng.choice([math.inf, 900, -900, 0, *(rng.uniform(-3, 3) for _ in range(4))])
         weight = math.inf if kind is ws.KnowledgeBase else weight
         text = naive.render(rule, rng)

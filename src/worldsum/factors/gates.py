@@ -8,35 +8,43 @@ from functools import reduce
 import numpy as np
 
 from worldsum.factors.graph import GraphBuilder
-from worldsum.logic.propositions import IS_TRUE, Gate, Proposition, Test, factors_of, sizes_in
+from worldsum.logic.propositions import IS_TRUE, Gate, Proposition, Test, factors_of, negation, sizes_in
 from worldsum.runtime.arrays import Flags
 
-_MOST_CELLS = 64
+MOST_CELLS = 256
 _OPERATIONS = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor}
 
 
 def require(builder: GraphBuilder, proposition: Proposition) -> None:
     """Make the worlds where `proposition` fails impossible."""
     for part in factors_of(proposition):
-        scope, truth = _tabulate(builder, part)
+        scope, truth = tabulate(builder, part)
         builder.add(scope, truth.astype(np.float64))
 
 
-def reward(builder: GraphBuilder, proposition: Proposition, weight: float) -> None:
-    """Multiply the worlds where `proposition` holds by exp(weight)."""
-    scope, truth = _tabulate(builder, proposition)
-    builder.add_logs(scope, np.where(truth, weight, 0.0))
+def one_of(builder: GraphBuilder, count: int, exactly: bool) -> list[tuple[list[int], Flags]]:
+    """Tables that all hold when at most one, or exactly one, of the first `count` variables is true."""
+    if 2**count <= MOST_CELLS:
+        trues = np.indices([2] * count).sum(axis=0)
+        return [(list(range(count)), np.asarray(trues == 1 if exactly else trues <= 1))]
+    tables, earlier = [], Test(0, IS_TRUE)
+    for variable in range(1, count):
+        pair = Gate("and", (earlier, Test(variable, IS_TRUE)))
+        tables.append(tabulate(builder, negation(pair)))
+        earlier = _as_test(builder, pair._replace(operator="or"))
+    return [*tables, tabulate(builder, earlier)] if exactly else tables
 
 
 def define(builder: GraphBuilder, proposition: Proposition) -> int:
     """A new variable that is in state 1 exactly when `proposition` holds."""
-    scope, truth = _tabulate(builder, proposition)
+    scope, truth = tabulate(builder, proposition)
     variable = builder.add_variable(2)
     builder.add([*scope, variable], np.stack([~truth, truth], axis=-1).astype(np.float64), child=variable)
     return variable
 
 
-def _tabulate(builder: GraphBuilder, proposition: Proposition) -> tuple[list[int], Flags]:
+def tabulate(builder: GraphBuilder, proposition: Proposition) -> tuple[list[int], Flags]:
+    """A scope, and where in it the proposition holds. The builder gains the gates that a wide one needs."""
     if isinstance(proposition, bool):
         return [], np.array(proposition)
     proposition = _narrowed(builder, proposition)
@@ -46,7 +54,7 @@ def _tabulate(builder: GraphBuilder, proposition: Proposition) -> tuple[list[int
 
 def _narrowed(builder: GraphBuilder, proposition: Test | Gate) -> Test | Gate:
     """An equivalent proposition with a small table. A wide gate becomes a chain of narrow ones."""
-    if isinstance(proposition, Test) or math.prod(sizes_in(proposition).values()) <= _MOST_CELLS:
+    if isinstance(proposition, Test) or math.prod(sizes_in(proposition).values()) <= MOST_CELLS:
         return proposition
     # Variables with near numbers tend to be near in the graph, and a chain that follows it stays narrow.
     parts = sorted(proposition.parts, key=lambda part: min(sizes_in(part)))

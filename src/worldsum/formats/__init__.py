@@ -21,11 +21,17 @@ _MODEL_FORMATS = {".bif": "bif", ".uai": "uai", ".mln": "mln", ".kb": "kb"}
 _EVIDENCE_FORMATS = {".evid": "evid", ".db": "db"}
 
 
-def load(path: Path) -> Model:
-    """Read a model from a .bif, .uai, .mln or .kb file, which may end in .gz."""
+def load(path: Path, dialect: str | None = None) -> Model:
+    """Read a model from a .bif, .uai, .mln or .kb file, which may end in .gz.
+
+    `dialect` reads rules as "alchemy", "pracmln" or "tuffy" does.
+    """
     if is_evidence_file(path):
         raise Error(f"{os.fspath(path)} holds evidence, not a model: pass it to observe, or to --evidence")
-    return _format(path, _MODEL_FORMATS, "a model").read(read_text(path))
+    reader = _format(path, _MODEL_FORMATS, "a model")
+    if dialect is not None and extension_of(path) not in (".mln", ".kb"):
+        raise Error(f"only a .mln or .kb file has a dialect, and {os.fspath(path)} is neither")
+    return reader.read(read_text(path)) if dialect is None else reader.read(read_text(path), dialect)
 
 
 def save(model: Model, path: Path, evidence: Path | None = None) -> None:
@@ -52,6 +58,10 @@ def is_evidence_file(path: Path) -> bool:
 
 def read_evidence(path: Path, model: Model) -> Any:
     return _format(path, _EVIDENCE_FORMATS, "evidence").read(read_text(path), model)
+
+
+def read_database(path: Any, model: Model, number: int) -> Any:
+    return _format(path, {".db": "db"}, "several databases").read(read_text(path), model, number)
 
 
 def row_batches(rows: Any) -> Iterator[Rows]:

@@ -1,45 +1,167 @@
-"""Facts for a logical model: one ground atom a line, with `!` before a false one."""
+"""Facts for a logical model: one ground atom a line, with `!` before a false one and `?` before an unknown one."""
 
 from __future__ import annotations
 
-from worldsum.errors import Error, ImpossibleEvidence
-from worldsum.grounding.theory import GroundAtom
-from worldsum.grounding.typed import check_types
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count, filterfalse, repeat
+
+import numpy as np
+
+from worldsum.errors import Error, ImpossibleEvidence, unknown
+from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, GroundAtom, NewFacts, Table
+from worldsum.grounding.rows import distinct, groups
+from worldsum.grounding.theory import Theory
 from worldsum.logic.statements import parse_statements
-from worldsum.logic.syntax import Source, atom_text, spelled
-from worldsum.models.logical import Facts, LogicalModel, as_fact
+from worldsum.logic.syntax import COMMENT, NAME, QUOTED, Source, atom_text, spelled, unquoted
+from worldsum.models.logical import LogicalModel
 from worldsum.models.model import Model
+from worldsum.models.observing import read_fact
+from worldsum.runtime.progress import report
+
+# One match a line. Nearly every line is a plain atom, and only the others go through the formula parser.
+_LINE = re.compile(r'^[ \t]*(?:([!?]?[A-Za-z]\w*)\(((?:[-\w, ]++|"[^"\\,\n]*+")++)\)[ \t]*$|(.*))', re.MULTILINE)
+_SEPARATOR = re.compile(r"^[ \t]*---+[ \t]*$", re.MULTILINE)
+_CONSTANT = re.compile(rf"{NAME.pattern}|{QUOTED}")
+_UNKNOWN_MARK = re.compile(r"^([ \t]*)\?([ \t]*)", re.MULTILINE)
+_SIGNS = {"!": FALSE, "?": UNKNOWN}
+_CHARACTERS_AT_ONCE = 2**20
 
 
-def read(source: Source, model: Model) -> Facts:
-    predicates = _logical(model).predicates
-    domains, statements = parse_statements(source)
-    if domains:
-        raise source.fault(
-            "a domain belongs in the rule file; constants here join their types by being used", domains[0].name.offset
+def read(source: Source, model: Model, database: int | None = None) -> NewFacts:
+    theory = _logical(model)._theory
+    source = _chosen(_without_block_comments(source), database)
+    new = _Reader(source, theory).read()
+    _check_agreement(new, source)
+    return new
+
+
+def _without_block_comments(source: Source) -> Source:
+    def blank(match: re.Match[str]) -> str:
+        return re.sub(r"[^\n]", " ", match[0]) if match[0].startswith("/*") else match[0]
+
+    return source._replace(text=re.sub(f"{QUOTED}|{COMMENT}", blank, source.text)) if "/*" in source.text else source
+
+
+def _chosen(source: Source, database: int | None) -> Source:
+    """One of the databases that `---` lines separate, counting from 1."""
+    parts = _SEPARATOR.split(source.text) if "---" in source.text else [source.text]
+    filled = [index for index, part in enumerate(parts) if part.strip()] or [0]
+    if (database is None and len(filled) > 1) or (database or 1) > len(filled):
+        raise Error(
+            f"{source.name} holds {len(filled)} independent database{'s' * (len(filled) > 1)}; choose one, from 1 to "
+            f"{len(filled)}, with database= (--database)"
         )
-    facts: dict[GroundAtom, bool] = {}
-    for statement in statements:
-        fact = as_fact(check_types(statement.formula, source, predicates, in_rule=False).body)
-        if fact is None or statement.weight is not None or statement.starred:
-            raise source.fault("expected one ground atom, such as Smokes(Anna) or !Smokes(Bob)", statement.offset)
-        if facts.setdefault(*fact) != fact[1]:
-            raise source.locate(
-                ImpossibleEvidence(f"{atom_text(*fact[0])} is given as both true and false"), statement.offset
-            )
-    return Facts(facts.items())
+    index = filled[(database or 1) - 1]
+    return Source(parts[index], source.name, ((0, source.name, 1 + sum(part.count("\n") for part in parts[:index])),))
+
+
+class _Reader:
+    def __init__(self, source: Source, theory: Theory) -> None:
+        self._source, self._theory = source, theory
+        self._new = NewFacts()
+        self._others: set[int] = set()  # lines for the parser, by number
+        self._spellings: dict[str, int] = {}  # the number of the constant that each spells, or -1
+
+    def read(self) -> NewFacts:
+        text, start, line = self._source.text, 0, 0
+        while start < len(text):
+            report("Reading facts", start, len(text))
+            end = text.find("\n", start + _CHARACTERS_AT_ONCE) % (len(text) + 1)
+            line += self._read_lines(text[start:end], line)
+            start = end + 1
+        if self._others:
+            self._parse_others()
+        return self._new
+
+    def _read_lines(self, text: str, first_line: int) -> int:
+        heads, insides, rests = zip(*_LINE.findall(text))
+        spellings = ",".join(insides).split(",")
+        for spelling in dict.fromkeys(filterfalse(self._spellings.__contains__, spellings)):
+            self._spellings[spelling] = self._number(spelling.strip())
+        cells = np.fromiter(map(self._spellings.__getitem__, spellings), np.int32, len(spellings))
+        widths = np.fromiter(map(str.count, insides, repeat(",")), np.int64, len(insides)) + 1
+        firsts = np.cumsum(widths) - widths
+        kinds: dict[str, int] = defaultdict(count().__next__)
+        numbers = np.fromiter(map(kinds.__getitem__, heads), np.int64, len(heads))
+        for (_, width), lines in groups(np.column_stack([numbers, widths])):
+            head = heads[lines[0]]
+            rows, predicate = cells[firsts[lines, None] + np.arange(width)], head.lstrip("!?")
+            plain = (rows >= 0).all(axis=1) & (len(self._theory.predicates.get(predicate, ())) == width)
+            if plain.any():
+                self._new.tables.append(Table(predicate, rows[plain], _SIGNS.get(head[0], TRUE)))
+            for line in lines[~plain].tolist():
+                if head or (rests[line] and not rests[line].startswith("//")):
+                    self._others.add(first_line + line)
+        return len(heads)
+
+    def _number(self, spelling: str) -> int:
+        if not _CONSTANT.fullmatch(spelling):
+            return -1
+        return self._new.names[unquoted(spelling) if spelling[0] == '"' else spelling]
+
+    def _parse_others(self) -> None:
+        lines = self._source.text.split("\n")
+        text = "\n".join(line if number in self._others else "" for number, line in enumerate(lines))
+        source, theory = self._source._replace(text=text), self._theory
+        marked = {match.end() for match in _UNKNOWN_MARK.finditer(text)}
+        domains, statements = parse_statements(source._replace(text=_UNKNOWN_MARK.sub(r"\1 \2", text)))
+        for name, constants in domains:
+            if name.text not in theory.domains:
+                raise source.locate(unknown("type", name.text, theory.domains), name.offset)
+            self._new.constants += [(name.text, constant.text) for constant in constants]
+        atoms: list[tuple[GroundAtom, int, float | None]] = []
+        for formula, chance, _, returns, _, offset in statements:
+            fact = None if returns else read_fact(formula, source, theory)[0]
+            if fact is None:
+                raise source.fault("expected one ground atom, such as Smokes(Anna) or !Smokes(Bob)", offset)
+            atom, truth = fact
+            if chance is None or chance in (0, 1):
+                atoms.append((atom, UNKNOWN if offset in marked else int(truth == (chance != 0)), None))
+            elif theory.dialect in ("alchemy", "pracmln"):
+                message = (
+                    "a number before a fact is soft evidence as in Tuffy; pracmln's target marginals and degrees of "
+                    "truth are not supported, and Alchemy has no such facts"
+                )
+                raise source.fault(message, offset)
+            elif 0 < chance < 1:
+                atoms.append((atom, UNKNOWN, chance if truth else 1 - chance))
+            else:
+                raise source.fault("a likelihood is from 0 to 1", offset)
+        self._new.add(atoms)
+
+
+def _check_agreement(new: NewFacts, source: Source) -> None:
+    for predicate in dict.fromkeys(table.predicate for table in new.tables if table.truth == FALSE):
+        tables = [table for table in new.tables if table.predicate == predicate and table.truth != UNKNOWN]
+        rows, places = distinct(np.concatenate([table.rows for table in tables]))
+        truths = np.repeat([table.truth for table in tables], [len(table.rows) for table in tables])
+        for place in np.intersect1d(places[truths == TRUE], places[truths == FALSE])[:1]:
+            constants = tuple(map(list(new.names).__getitem__, rows[place]))
+            inside = r'"?\s*,\s*"?'.join(map(re.escape, constants))
+            pattern = re.escape(predicate) + (rf'\(\s*"?{inside}"?\s*\)' if constants else r"\b")
+            offset = max((match.start() for match in re.finditer(rf"\b{pattern}", source.text)), default=0)
+            error = ImpossibleEvidence(f"{atom_text(predicate, constants)} is given as both true and false")
+            raise source.locate(error, offset)
 
 
 def write(model: Model) -> str:
     logical = _logical(model)
     if logical._other_evidence:
-        raise Error(
-            "a .db file holds only true and false atoms, and this model's evidence has a formula or a likelihood"
-        )
-    facts = dict.fromkeys(logical._theory.facts)
-    return "".join(
-        f"{'' if truth else '!'}{atom_text(spelled(predicate), constants)}\n" for (predicate, constants), truth in facts
-    )
+        raise Error("a .db file holds only facts, and this model's evidence has a formula or a Likelihood")
+    return "".join(_lines(logical._theory))
+
+
+def _lines(theory: Theory) -> Iterator[str]:
+    for table in theory.facts.tables:
+        signs = repeat("!" if table.truth == FALSE else "?" if table.truth == UNKNOWN else "")
+        marks = signs if table.chances is None else (f"{chance!r} " for chance in table.chances.tolist())
+        for mark, (predicate, constants) in zip(marks, theory.facts.atoms(table)):
+            if predicate in theory.functions and not mark:
+                yield f"{spelled(constants[0])} = {atom_text(spelled(predicate), constants[1:])}\n"
+            else:
+                yield f"{mark}{atom_text(spelled(predicate), constants)}\n"
 
 
 def _logical(model: Model) -> LogicalModel:

@@ -9,8 +9,8 @@ from worldsum.models.logical import KnowledgeBase
 from worldsum.models.model import Model
 
 
-def read(source: Source) -> KnowledgeBase:
-    return KnowledgeBase(source)
+def read(source: Source, dialect: str | None = None) -> KnowledgeBase:
+    return KnowledgeBase(mln.with_includes(source), dialect=dialect)
 
 
 def write(model: Model) -> str:

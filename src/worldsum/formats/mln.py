@@ -2,15 +2,54 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Iterator
+
 from worldsum.errors import Error
-from worldsum.grounding.theory import HARD
-from worldsum.logic.syntax import Source, spelled
+from worldsum.formats.files import extension_of, read_text
+from worldsum.grounding.theory import HARD, Theory
+from worldsum.logic.syntax import COMMENT, QUOTED, Source, spelled
 from worldsum.models.logical import KnowledgeBase, LogicalModel, MarkovLogic
 from worldsum.models.model import Model
+from worldsum.runtime.arrays import starts_of
+
+_INCLUDE = re.compile(rf"""{COMMENT}|{QUOTED}|^[ \t]*\#include[ \t]*["<](?P<file>[^">\n]+)[">]""", re.MULTILINE)
+_MOST_DEPTH = 50
 
 
-def read(source: Source) -> MarkovLogic:
-    return MarkovLogic(source)
+def read(source: Source, dialect: str | None = None) -> MarkovLogic:
+    return MarkovLogic(with_includes(source), dialect=dialect)
+
+
+def with_includes(source: Source) -> Source:
+    """The text with each included file in its place. A file is included once, however often it is named."""
+    if "#include" not in source.text:
+        return source
+    texts, names, lines = zip(*_pieces(source, {os.path.realpath(source.name)}, 0))
+    return Source("".join(texts), source.name, tuple(zip(starts_of(list(map(len, texts))).tolist(), names, lines)))
+
+
+def _pieces(source: Source, seen: set[str], depth: int) -> Iterator[tuple[str, str, int]]:
+    """Text, its file, and its first line there."""
+    start = 0
+    for match in _INCLUDE.finditer(source.text):
+        if not match["file"]:
+            continue
+        yield source.text[start : match.start()], source.name, source.text.count("\n", 0, start) + 1
+        start, path = match.end(), os.path.join(os.path.dirname(source.name), match["file"])
+        try:
+            if extension_of(path) not in (".mln", ".kb"):
+                raise Error("only a .mln or .kb file can be included; linked-in functions (C++) are not supported")
+            if depth == _MOST_DEPTH or not os.path.isfile(path):
+                raise Error(f"includes nest at most {depth} deep" if depth == _MOST_DEPTH else f"{path} is not a file")
+            included = None if os.path.realpath(path) in seen else read_text(path)
+        except Error as error:
+            raise source.locate(error, match.start("file")) from None
+        if included:
+            seen.add(os.path.realpath(path))
+            yield from _pieces(included, seen, depth + 1)
+    yield source.text[start:] + "\n", source.name, source.text.count("\n", 0, start) + 1
 
 
 def write(model: Model) -> str:
@@ -20,7 +59,7 @@ def write(model: Model) -> str:
         f"{spelled(type_)} = {{{', '.join(map(spelled, constants))}}}" for type_, constants in model.domains.items()
     ]
     declarations = [
-        "*" * (name in model.closed) + spelled(name) + (f"({', '.join(map(spelled, types))})" if types else "")
+        _declaration(name, model._theory)
         for name, types in model.predicates.items()
         # In a knowledge base, a bare proposition would be a fact.
         if types or name in model.closed or not isinstance(model, KnowledgeBase)
@@ -30,3 +69,11 @@ def write(model: Model) -> str:
         for rule in model._theory.rules
     ]
     return "\n\n".join("\n".join(lines) for lines in (domains, declarations, rules) if lines) + "\n"
+
+
+def _declaration(name: str, theory: Theory) -> str:
+    positions, exactly = theory.exclusive.get(name, ((), False))
+    mark = "!" if exactly else "?"
+    types = [spelled(type_) + mark * (place in positions) for place, type_ in enumerate(theory.predicates[name])]
+    before = f"{types.pop(0)} " if name in theory.functions else "*" * (name in theory.closed)
+    return before + spelled(name) + (f"({', '.join(types)})" if types else "")

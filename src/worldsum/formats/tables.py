@@ -13,6 +13,7 @@ from worldsum.errors import Error
 from worldsum.formats.files import extension_of, is_gzipped, replacing
 from worldsum.logic.syntax import NUMBER
 from worldsum.models.frames import Rows
+from worldsum.runtime.database import connect
 from worldsum.runtime.progress import report
 
 _CELLS_AT_ONCE = 2_000_000
@@ -38,7 +39,7 @@ def read_table(path: str | os.PathLike[str]) -> Iterator[Rows]:
             if len(batch) or not done:
                 yield Rows(batch, name, done + 1)
             done += len(batch)
-            report(f"Scored {done:,} rows")
+            report(f"Read {done:,} rows")
     except (OSError, pa.ArrowException) as error:
         raise Error(f"cannot read {name}: {_first_lines(error)}") from None
 
@@ -58,18 +59,11 @@ def _parquet_batches(name: str) -> Iterator[Any]:
 def _csv_batches(name: str) -> Iterator[Any]:
     import duckdb
 
-    # By default DuckDB would download extensions, and spill into the working folder.
-    settings: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "temp_directory": "",
-        "threads": 1,
-    }
     literal = re.sub(r"[*?\[]", r"[\g<0>]", os.path.abspath(name))  # not a pattern
     # Left to find the header itself, DuckDB would skip rows of another length and rename repeated columns.
     layout: dict[str, Any] = {"header": False, "null_padding": True, "parallel": False, "comment": ""}
     try:
-        with duckdb.connect(config=settings) as connection:
+        with connect() as connection:
             table = connection.read_csv(literal, all_varchar=True, hive_partitioning=False, **layout)
             yield from _below_header(table.to_arrow_reader(_batch_rows(len(table.columns))), name)
     except duckdb.Error as error:

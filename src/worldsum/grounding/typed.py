@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import operator
+import re
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
-from worldsum.errors import ModelError, unknown
-from worldsum.logic.syntax import Atom, Formula, Name, Source, is_truth_constant, truth_of
+from worldsum.errors import Error, ModelError, unknown
+from worldsum.logic.syntax import NUMBER, Atom, Formula, Name, Source, atoms_of, is_truth_constant, truth_of
 
 Term: TypeAlias = int | str  # a logical variable's number, or a constant
+
+ORDERS: dict[str, Callable[[Any, Any], Any]] = {"<": operator.lt, "<=": operator.le}
+_BUILT_INS = {"succ", "plus", "minus", "times", "dividedBy", "mod", "concat", "substr"}
+_NAMED_ORDERS = {"lessThan": "<", "lessThanEq": "<=", "greaterThan": ">", "greaterThanEq": ">="}
 
 
 class Apply(NamedTuple):
@@ -22,6 +28,14 @@ class Equal(NamedTuple):
     right: Term
 
 
+class Compare(NamedTuple):
+    """The order of two constants that are numbers."""
+
+    operator: str  # one of ORDERS
+    left: Term
+    right: Term
+
+
 class Connect(NamedTuple):
     """A connective, or a quantifier over the variables `bound`."""
 
@@ -30,7 +44,7 @@ class Connect(NamedTuple):
     bound: tuple[int, ...] = ()
 
 
-Node: TypeAlias = bool | Apply | Equal | Connect
+Node: TypeAlias = bool | Apply | Equal | Compare | Connect
 
 
 class Typed(NamedTuple):
@@ -39,21 +53,59 @@ class Typed(NamedTuple):
     free: tuple[int, ...]
     constants: tuple[tuple[str | None, Name], ...]  # each use of a constant, with its type if that is known
     lone: tuple[tuple[str, Name], ...]  # the free variables that occur once, with their types
+    per_constant: tuple[int, ...] = ()  # the variables written +x: in learning, each constant has its own weight
 
 
 def is_variable(name: Name) -> bool:
-    return not name.quoted and name.text[0].islower()
+    return not name.quoted and (name.text[0].islower() or name.text[0] == "?")
 
 
-def check_types(formula: Formula, source: Source, predicates: Mapping[str, tuple[str, ...]], in_rule: bool) -> Typed:
-    """Only a rule has free variables. Elsewhere, a name that is not quantified is a constant."""
-    checker = _Checker(source, predicates, in_rule)
+def number_in(constant: str) -> float:
+    if not re.fullmatch(NUMBER, constant):
+        raise ModelError(f"only numbers can be compared by < and >, and '{constant}' is not one")
+    return float(constant)
+
+
+def terms_of(atom: Apply | Equal | Compare) -> tuple[Term, ...]:
+    return atom.terms if isinstance(atom, Apply) else (atom.left, atom.right)
+
+
+def atoms_in(node: Node) -> Iterator[Apply | Equal | Compare]:
+    if isinstance(node, Connect):
+        for part in node.parts:
+            yield from atoms_in(part)
+    elif not isinstance(node, bool):
+        yield node
+
+
+def free_in(node: Node) -> list[int]:
+    if isinstance(node, Connect):
+        return sorted({variable for part in node.parts for variable in free_in(part)}.difference(node.bound))
+    return [] if isinstance(node, bool) else sorted({term for term in terms_of(node) if isinstance(term, int)})
+
+
+def check_types(
+    formula: Formula,
+    source: Source,
+    predicates: Mapping[str, tuple[str, ...]],
+    in_rule: bool,
+    functions: Collection[str] = (),
+) -> Typed:
+    """Only a rule has free variables. Elsewhere, a name that is not quantified is a constant.
+
+    A function is a predicate whose first argument is the value: `P(f(x))` is `exists y: f(y, x) and P(y)`.
+    """
+    checker = _Checker(source, predicates, in_rule, functions)
     return checker.finish(checker.node(formula, {}))
 
 
 class _Checker:
-    def __init__(self, source: Source, predicates: Mapping[str, tuple[str, ...]], in_rule: bool) -> None:
-        self._source, self._predicates, self._in_rule = source, predicates, in_rule
+    def __init__(
+        self, source: Source, predicates: Mapping[str, tuple[str, ...]], in_rule: bool, functions: Collection[str]
+    ) -> None:
+        self._source, self._predicates, self._in_rule, self._functions = source, predicates, in_rule, functions
+        self._values: list[Apply] = []  # of the functions in the atom at hand
+        self._per_constant: dict[int, None] = {}
         self._names: list[Name] = []
         self._types: dict[int, str] = {}
         self._free: dict[str, int] = {}
@@ -63,7 +115,12 @@ class _Checker:
 
     def node(self, formula: Formula, scope: dict[str, int]) -> Node:
         if isinstance(formula, Atom):
-            return self._atom(formula, scope)
+            atom = self._atom(formula, scope)
+            values, self._values = self._values, []
+            bound_values = tuple(int(value.terms[0]) for value in values)
+            return Connect("exists", (Connect("and", (*values, atom)),), bound_values) if values else atom
+        if formula.operator == "*":
+            raise self._source.fault("* goes before an atom only in a rule", next(atoms_of(formula)).name.offset)
         bound = {name.text: self._new_variable(name) for name in formula.variables}
         parts = [self.node(part, scope | bound if bound else scope) for part in formula.parts]
         return Connect(formula.operator, tuple(parts), tuple(bound.values()))
@@ -86,13 +143,18 @@ class _Checker:
         free = tuple(self._free.values())
         lone = tuple((self._types[variable], self._names[variable]) for variable in free if self._uses[variable] == 1)
         types = tuple(self._types[variable] for variable in range(len(self._names)))
-        return Typed(body, types, free, tuple(self._constants), lone)
+        return Typed(body, types, free, tuple(self._constants), lone, tuple(self._per_constant))
 
     def _new_variable(self, name: Name) -> int:
         self._names.append(name)
         return len(self._names) - 1
 
     def _term(self, name: Name, scope: dict[str, int]) -> Term:
+        if name.mark and not (name.mark == "+" and is_variable(name) and name.text not in scope):
+            message = "+ goes before a free variable, and ! or ? after a type in a predicate's declaration"
+            raise self._source.fault(message, name.offset)
+        if name.arguments:
+            return self._value(name, scope)
         if not name.quoted and name.text in scope:
             return scope[name.text]
         if not (self._in_rule and is_variable(name)):
@@ -100,17 +162,51 @@ class _Checker:
         if name.text not in self._free:
             self._free[name.text] = self._new_variable(name)
         self._uses[self._free[name.text]] += 1
+        if name.mark:
+            self._per_constant[self._free[name.text]] = None
         return self._free[name.text]
 
+    def _value(self, name: Name, scope: dict[str, int]) -> int:
+        if name.text not in self._functions:
+            error: Error = unknown("function", name.text, self._functions)
+            if name.text in _BUILT_INS:
+                error = ModelError(f"the built-in function '{name.text}' is not supported; give it in the facts")
+            raise self._source.locate(error, name.offset)
+        variable, types = self._new_variable(name), self._predicates[name.text]
+        self._types[variable] = types[0]
+        self._values.append(Apply(name.text, (variable, *self._arguments(name, name.arguments, types[1:], scope))))
+        return variable
+
     def _atom(self, atom: Atom, scope: dict[str, int]) -> Node:
-        name, arguments, values = atom
+        name, arguments, values, relation = atom
         types = self._predicates.get(name.text)
-        if values and not arguments and (types != () or name.text in scope):
-            return Connect("or", tuple(self._equal(name, value, scope) for value in values))
+        if types is None and name.text in _NAMED_ORDERS and len(arguments) == 2 and not values:
+            return self._compare(_NAMED_ORDERS[name.text], arguments[0], arguments[1], scope)
+        is_term = not arguments and (types != () or name.text in scope)
+        if values and (
+            is_term or relation != "=" or name.text in self._functions or (types is None and name.text in _BUILT_INS)
+        ):
+            left = name._replace(arguments=arguments)
+            if relation != "=":
+                return self._compare(relation, left, values[0], scope)
+            return Connect("or", tuple(self._equal(left, value, scope) for value in values))
         if types is None:
             if is_truth_constant(atom):
                 return name.text.lower() == "true"
+            if name.text in _BUILT_INS:
+                self._value(name, scope)
             raise self._source.locate(unknown("predicate", name.text, self._predicates), name.offset)
+        applied = Apply(name.text, self._arguments(name, arguments, types, scope))
+        if values is None:
+            return applied
+        for value in values:
+            if value.arguments or truth_of(value.text) is None:
+                raise self._source.locate(unknown("state", value.text, ["False", "True"], name.text), value.offset)
+        return Connect("or", tuple(applied if truth_of(value.text) else Connect("not", (applied,)) for value in values))
+
+    def _arguments(
+        self, name: Name, arguments: tuple[Name, ...], types: tuple[str, ...], scope: dict[str, int]
+    ) -> tuple[Term, ...]:
         if len(types) != len(arguments):
             expected = f"{name.text}({', '.join(types)})" if types else name.text
             message = (
@@ -118,13 +214,13 @@ class _Checker:
                 f"{len(arguments)}"
             )
             raise self._source.locate(ModelError(message), name.offset)
-        applied = Apply(name.text, tuple(self._argument(*pair, scope) for pair in zip(arguments, types)))
-        if values is None:
-            return applied
-        for value in values:
-            if truth_of(value.text) is None:
-                raise self._source.locate(unknown("state", value.text, ["False", "True"], name.text), value.offset)
-        return Connect("or", tuple(applied if truth_of(value.text) else Connect("not", (applied,)) for value in values))
+        return tuple(self._argument(*pair, scope) for pair in zip(arguments, types))
+
+    def _compare(self, relation: str, left: Name, right: Name, scope: dict[str, int]) -> Compare:
+        one, other = self._term(left, scope), self._term(right, scope)
+        if isinstance(one, int) and isinstance(other, int):
+            self._equalities += [(one, other, left), (other, one, right)]
+        return Compare(relation, one, other) if relation in ORDERS else Compare(relation.replace(">", "<"), other, one)
 
     def _argument(self, name: Name, type_: str, scope: dict[str, int]) -> Term:
         term = self._term(name, scope)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from worldsum.errors import ParseError
 from worldsum.logic.syntax import Atom, Compound, Formula, Name, Source
-from worldsum.logic.tokens import Token, tokenize
+from worldsum.logic.tokens import NO_ARITHMETIC, QUOTING_HINT, Token, tokenize
 
 MOST_NESTING = 200
 
@@ -16,6 +17,14 @@ _TIGHTEST = 6
 _INFIX_WORDS = {"and": "and", "or": "or", "AND": "and", "OR": "or", "v": "or"}
 _PREFIX_WORDS = {"not": "not", "exists": "exists", "exist": "exists", "forall": "forall"}
 _NAMES = ("name", "quoted")
+_ORDERS = ("<", "<=", ">", ">=")
+_NOT_SUPPORTED = {
+    ":-": "Datalog rules (:-) are not supported; write `body => head.`",
+    ":=": "scoping rules (:=) are not supported",
+    "?": 'a variable such as ?x needs dialect="pracmln" (--dialect pracmln)',
+    "+": f"+ marks a variable, as in P(+x); grounding hints are not supported, and {NO_ARITHMETIC}",
+    "*": NO_ARITHMETIC,
+}
 
 
 class Query(NamedTuple):
@@ -44,10 +53,17 @@ def parse_query(source: Source, predicates: Container[str] = ()) -> Query:
 class Parser:
     """Precedence climbing over a list of tokens. With `rules`, a line is a statement."""
 
-    def __init__(self, source: Source, rules: bool = False) -> None:
+    def __init__(self, source: Source, rules: bool = False, dialect: str | None = None) -> None:
         self.source = source
         self._rules = rules
         self._tokens = tokenize(source, lines=rules)
+        self._dialect = dialect
+        # pracmln has two grammars. The one with ?x reads every other name as a constant; in the other, v binds tighter.
+        self._marks_variables = dialect == "pracmln" and any(
+            mark.kind == "?" and name.kind == "name" for mark, name in pairwise(self._tokens)
+        )
+        swapped = dialect == "pracmln" and not self._marks_variables
+        self._binding = _BINDING | {"or": _BINDING["and"], "and": _BINDING["or"]} if swapped else _BINDING
         self._position = 0
         self._depth = 0
         self._bracketed: dict[int, Formula] = {}
@@ -78,6 +94,13 @@ class Parser:
         token = self.peek()
         if token.kind == "|":
             message = "a single '|' could mean 'or' or 'given': write 'A or B', or 'P(A | B)'"
+            message += "; predicate templates such as a|b(x) are not supported" * self._rules
+        elif self._rules and token.kind in _NOT_SUPPORTED:
+            message = _NOT_SUPPORTED[token.kind]
+        elif self._rules and token.kind == "name" and token.text[0] in "+-":
+            message = f"expected {wanted}, found '{token.text}': {NO_ARITHMETIC}"
+        elif token.kind in (*_ORDERS, "?", "+", "@", "directive") and not self._rules:
+            message = f"unexpected {token.text!r}; {QUOTING_HINT}"
         else:
             found = {"end": "the end", "\n": "the end of the line"}.get(token.kind, f"'{token.text}'")
             message = f"expected {wanted}, found {found}"
@@ -88,32 +111,60 @@ class Parser:
             pass
 
     def name(self, wanted: str = "a name") -> Name:
+        if self._marks_variables and self.accept("?"):
+            name = self.name(wanted)
+            return Name(f"?{name.text}", False, name.offset - 1)
         if self.peek().kind not in _NAMES:
             raise self.unexpected(wanted)
         token = self.take()
-        return Name(token.text, token.kind == "quoted", token.offset)
+        return Name(token.text, token.kind == "quoted" or self._marks_variables, token.offset)
 
-    def names(self, wanted: str) -> tuple[Name, ...]:
-        names = [self.name(wanted)]
+    def names(self, wanted: str, read: Callable[[str], Name] | None = None) -> tuple[Name, ...]:
+        names = [(read or self.name)(wanted)]
         while self.accept(","):
-            names.append(self.name(wanted))
+            names.append((read or self.name)(wanted))
         return tuple(names)
+
+    def term(self, wanted: str) -> Name:
+        name = self.name(wanted)
+        return name._replace(arguments=self._arguments()) if self.peek().kind == "(" else name
+
+    def _arguments(self) -> tuple[Name, ...]:
+        if not self.accept("(") or self.accept(")"):
+            return ()
+        self._depth += 2  # a term takes more of Python's stack than a bracket does
+        if self._depth > MOST_NESTING + 2:
+            raise self._too_deep()
+        arguments = self.names("an argument", self._marked_term if self._rules else self.term)
+        self.expect(")", "',' or ')'")
+        self._depth -= 2
+        return arguments
+
+    def _marked_term(self, wanted: str) -> Name:
+        if self.accept("+"):
+            return self.name(wanted)._replace(mark="+")
+        name = self.term(wanted)
+        if self._dialect == "tuffy" and self.accept("name"):  # `person who` names the argument
+            name = name._replace(mark=" ")
+        return name._replace(mark=self.take().text) if self.peek().text in ("!", "?") else name
 
     def formula(self, loosest: int = 1) -> Formula:
         self._depth += 1
         if self._depth > MOST_NESTING:
             raise self._too_deep()
         left = self._operand()
-        while (operator := self._infix()) and _BINDING[operator] >= loosest:
+        while (operator := self._infix()) and self._binding[operator] >= loosest:
             first = self.peek()
             parts = [left]
             while self._infix() == operator:
-                if operator == "implies" and len(parts) == 2:
+                if operator == "implies" and len(parts) == 2 and self._dialect == "alchemy":
+                    parts = [self._compound(operator, parts)]
+                elif operator == "implies" and len(parts) == 2:
                     message = "'a -> b -> c' is read both ways: write '(a -> b) -> c' or 'a -> (b -> c)'"
                     raise self.source.fault(message, self.peek().offset)
                 self.take()
                 self.skip_lines()
-                parts.append(self.formula(_BINDING[operator] + 1))
+                parts.append(self.formula(self._binding[operator] + 1))
             left = self._list(parts, first) if operator == "," else self._compound(operator, parts)
         self._depth -= 1
         return left
@@ -122,6 +173,11 @@ class Parser:
         if self.peek()[:2] != ("name", "P") or self.peek(1).kind != "(":
             return False
         return "P" not in predicates or any(token.kind == "|" for token in self._tokens)
+
+    def at_function(self) -> bool:
+        """Whether a function's declaration starts here: `person motherOf(person)`."""
+        named = all(self.peek(ahead).kind in _NAMES for ahead in (0, 1)) and self.peek(1).text not in _INFIX_WORDS
+        return named and self.peek(2).kind == "(" and not self._prefix()
 
     def paper_form(self, predicates: Container[str]) -> Query:
         self._position += 2
@@ -153,6 +209,8 @@ class Parser:
         if operator is None:
             return None
         following = self.peek(1)
+        if following.kind == "?":
+            return operator
         if following.kind == "name":
             return None if following.text in ("and", "or", "in") else operator
         return operator if operator == "not" and following.kind in ("quoted", "(", "not", "exists", "forall") else None
@@ -167,7 +225,9 @@ class Parser:
             variables = self.names("a variable")
             if self.accept(":") or self.accept("."):
                 self.skip_lines()
-            return self._compound(operator, [self.formula()], variables)
+            return self._compound(operator, [self.formula(_TIGHTEST if self._dialect == "pracmln" else 1)], variables)
+        if self._rules and self.accept("*"):
+            return self._compound("*", [self._atom()])
         intervention = self._interventions is not None and self.peek()[:2] == ("name", "do")
         intervention = intervention and self.peek(1).kind == "("
         self._position += intervention
@@ -185,14 +245,14 @@ class Parser:
         if self.peek()[:2] in (("name", "and"), ("name", "or")):
             raise self.unexpected("a formula")
         name = self.name("a formula")
-        arguments: tuple[Name, ...] = ()
-        if self.accept("(") and not self.accept(")"):
-            arguments = self.names("an argument")
-            self.expect(")", "',' or ')'")
+        arguments = self._arguments()
         kind, text, _, _ = self.peek()
+        if kind in _ORDERS:
+            self.take()
+            return Atom(name, arguments, (self.term("a number or a variable"),), kind)
         if kind in ("=", "!="):
             self.take()
-            values: tuple[Name, ...] = (self.name("a state"),)
+            values: tuple[Name, ...] = (self.term("a state"),)
         elif kind == "name" and (text == "in" or (text == "not" and self.peek(1).text == "in")):
             self._position += 1 + (text == "not")
             self.expect("{")
@@ -210,6 +270,9 @@ class Parser:
         if self._rules and arrows == [len(parts) - 1] and isinstance(last, Compound):
             premise, conclusion = last.parts
             return self._compound("implies", [self._compound("and", [*parts[:-1], premise]), conclusion])
+        if self._rules and not arrows and (self._dialect == "tuffy" or self._is_bare(parts[0], "or")):
+            message = "a condition after a clause, as in Tuffy, is not supported; put it among the premises of =>"
+            raise self.source.fault(message, comma.offset)
         if any(arrows) or (self._rules and (arrows or any(self._is_bare(part, "iff") for part in parts))):
             message = "a comma beside an arrow is read both ways: add brackets, as in '(a, b) -> c' or 'a, (b -> c)'"
             raise self.source.fault(message, comma.offset)

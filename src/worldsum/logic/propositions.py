@@ -5,7 +5,7 @@ The constructors fold constants, so True and False only ever stand alone.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 
@@ -100,6 +100,17 @@ def sizes_in(proposition: Proposition) -> dict[int, int]:
         elif isinstance(part, Gate):
             pending.extend(reversed(part.parts))
     return sizes
+
+
+def renamed(proposition: Proposition, numbers: Mapping[int, int] | Sequence[int]) -> Proposition:
+    """The same proposition about other variables."""
+
+    def rename(part: Test | Gate) -> Test | Gate:
+        if isinstance(part, Test):
+            return Test(numbers[part.variable], part.allowed)
+        return Gate(part.operator, tuple(map(rename, part.parts)))
+
+    return proposition if isinstance(proposition, bool) else rename(proposition)
 
 
 def factors_of(proposition: Proposition) -> tuple[Proposition, ...]:

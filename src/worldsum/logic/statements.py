@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import NamedTuple
 
+from worldsum.errors import ParseError
 from worldsum.logic.parser import Parser
 from worldsum.logic.syntax import NUMBER, Formula, Name, Source
+from worldsum.logic.weights import weight_of
+
+_MOST_IN_RANGE = 10_000_000
+_DIRECTIVES = {
+    "#include": "#include needs a rule file, read by ws.load, and a line of its own",
+    "#fuzzy": "fuzzy predicates (#fuzzy) are not supported",
+    "#unique": "#unique is not supported; write out the copies that you want",
+}
 
 
 class Domain(NamedTuple):
@@ -18,25 +26,32 @@ class Domain(NamedTuple):
 
 
 class Statement(NamedTuple):
-    """A formula with its marks: a weight before it, a full stop after it, or a `*` before it."""
+    """A formula with its marks: a weight before it, or a full stop after it.
+
+    `person motherOf(person)` is an atom that `returns` a type.
+    """
 
     formula: Formula
     weight: float | None
     stopped: bool
-    starred: bool
+    returns: Name | None
     text: str
     offset: int
 
 
-def parse_statements(source: Source) -> tuple[list[Domain], list[Statement]]:
-    parser = Parser(source, rules=True)
+def parse_statements(source: Source, dialect: str | None = None) -> tuple[list[Domain], list[Statement]]:
+    parser = Parser(source, rules=True, dialect=dialect)
     domains, statements = [], []
     parser.skip_lines()
     while parser.peek().kind != "end":
         ahead = 2
         while parser.peek(ahead).kind == "\n":
             ahead += 1
-        if parser.peek(1).kind == "=" and parser.peek(ahead).kind == "{":
+        if parser.peek().kind == "directive":
+            _, text, offset, _ = parser.take()
+            if text != "#fixweight":  # like Tuffy's @, it only tells learning to keep a weight
+                raise source.fault(_DIRECTIVES.get(text, f"the directive {text} is not supported"), offset)
+        elif parser.peek(1).kind == "=" and parser.peek(ahead).kind == "{":
             domains.append(_domain(parser))
         else:
             statements.append(_statement(parser))
@@ -49,20 +64,41 @@ def _domain(parser: Parser) -> Domain:
     parser.expect("=")
     parser.skip_lines()
     parser.expect("{")
-    constants = () if parser.peek().kind == "}" else parser.names("a constant")
+    constants: list[Name] = []
+    while parser.peek().kind != "}" and (not constants or parser.accept(",")):
+        constants += (
+            _range(parser, constants[-1]) if constants and parser.accept("...") else [parser.name("a constant")]
+        )
     parser.expect("}", "',' or '}'")
     parser.accept(".")
-    return Domain(name, constants)
+    return Domain(name, tuple(constants))
+
+
+def _range(parser: Parser, first: Name) -> list[Name]:
+    """The rest of `18, ..., 22`."""
+    parser.expect(",")
+    last = parser.name("a whole number")
+    whole = all(re.fullmatch(r"-?[0-9]{1,18}", name.text) for name in (first, last))
+    if not (whole and 0 <= int(last.text) - int(first.text) <= _MOST_IN_RANGE):
+        message = f"a range goes up from one whole number to another, by at most {_MOST_IN_RANGE:,}"
+        raise parser.source.fault(message, first.offset)
+    return [Name(str(number), False, last.offset) for number in range(int(first.text) + 1, int(last.text) + 1)]
 
 
 def _statement(parser: Parser) -> Statement:
-    first = parser.peek()
-    weight = None
-    if first.kind == "name" and re.fullmatch(NUMBER, first.text) and parser.peek(1).kind not in ("=", "!="):
-        weight = float(parser.take().text)
-        if not math.isfinite(weight):
-            raise parser.source.fault("this weight is too large; end a hard rule with a full stop", first.offset)
-    starred = parser.accept("*")
+    parser.accept("@")
+    first, second = parser.peek(), parser.peek(1)
+    weight = returns = None
+    is_number = first.kind == "name" and re.fullmatch(NUMBER, first.text)
+    if first.kind == "weight" or (is_number and second.kind not in ("=", "!=", "<", "<=", ">", ">=")):
+        try:
+            weight = weight_of(parser.take().text)
+        except ParseError as error:
+            raise parser.source.locate(error, first.offset) from None
+    elif first.kind == "name" and second.kind == ":":
+        raise parser.source.fault("a weight taken from a variable is not supported", first.offset)
+    elif parser.at_function():
+        returns = parser.name()
     start = parser.peek().offset
     formula = parser.formula()
     text = parser.source.text[start : parser.end_of_last_token()]
@@ -72,4 +108,4 @@ def _statement(parser: Parser) -> Statement:
         raise parser.source.fault("a rule is soft (with a weight) or hard (with a full stop), not both", stop.offset)
     if not stopped and parser.peek().kind not in ("\n", "end"):
         raise parser.unexpected("an operator or the end of the line")
-    return Statement(formula, weight, stopped, starred, text, first.offset)
+    return Statement(formula, weight, stopped, returns, text, first.offset)

@@ -15,7 +15,9 @@ _LETTER = r"[^\s\x00-/:-@\[-^`{-\x7f¬∧∨→↔∃∀≠]"
 NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _WORD = rf"{_LETTER}(?:[-.]?{_LETTER}|')*"
 NAME = re.compile(rf"(?>{NUMBER})(?![-.]?{_LETTER})|{_WORD}")
-
+QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
+COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
+DIALECTS = ("alchemy", "pracmln", "tuffy")
 
 _TRUTH_WORDS = dict.fromkeys(["true", "yes", "1", "t"], True) | dict.fromkeys(["false", "no", "0", "f"], False)
 
@@ -25,9 +27,11 @@ class Source(NamedTuple):
 
     text: str
     name: str
+    pieces: tuple[tuple[int, str, int], ...] = ()  # if it is from several files: offset, file, and line there
 
     def place(self, offset: int) -> str:
-        return f"{self.name}, line {self.text.count(chr(10), 0, offset) + 1}"
+        start, name, line = next((piece for piece in self.pieces[::-1] if piece[0] <= offset), (0, self.name, 1))
+        return f"{name}, line {self.text.count(chr(10), start, offset) + line}"
 
     def locate(self, error: AnyError, offset: int) -> AnyError:
         """`error` again, with its line and column, and the text there."""
@@ -43,21 +47,29 @@ class Source(NamedTuple):
 
 
 class Name(NamedTuple):
+    """With `arguments`, a function's value. `mark` is the + of `+x`, or the ! or ? after a declared type."""
+
     text: str
     quoted: bool
     offset: int
+    mark: str = ""
+    arguments: tuple[Name, ...] = ()
 
 
 class Atom(NamedTuple):
-    """`Rain` or `Friends(x, y)`, or with `values`: `Age=adult`, `Age in {a, b}`, `x = y`."""
+    """`Rain` or `Friends(x, y)`, or with `values`: `Age=adult`, `Age in {a, b}`, `x = y`, `x < y`."""
 
     name: Name
     arguments: tuple[Name, ...] = ()
     values: tuple[Name, ...] | None = None
+    relation: str = "="
 
 
 class Compound(NamedTuple):
-    """A connective (not, and, or, implies, iff) or, with `variables`, a quantifier (exists, forall)."""
+    """A connective (not, and, or, implies, iff) or, with `variables`, a quantifier (exists, forall).
+
+    In a rule file the operator may also be `*`, before an atom that takes each sign in turn.
+    """
 
     operator: str
     parts: tuple[Formula, ...]
@@ -118,4 +130,4 @@ def is_truth_constant(atom: Atom) -> bool:
 
 
 def name_of(atom: Atom) -> str:
-    return atom_text(atom.name.text, tuple(argument.text for argument in atom.arguments))
+    return atom_text(atom.name.text, tuple(name_of(Atom(name, name.arguments)) for name in atom.arguments))

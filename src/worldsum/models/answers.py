@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
@@ -190,8 +190,8 @@ class Joint(_Chances[tuple[State, ...], Probability]):
 class World(_Table[str, State]):
     """A state for each variable."""
 
-    def __init__(self, states: Iterable[tuple[str, State]]) -> None:
-        self._states = dict(states)
+    def __init__(self, states: Mapping[str, State]) -> None:
+        self._states = states
 
     def __getitem__(self, name: str) -> State:
         found = find_name(self._states, name)
@@ -209,7 +209,7 @@ class World(_Table[str, State]):
 class BestWorld(World):
     """A world with the log of its weight, which is not divided by the total."""
 
-    def __init__(self, states: Iterable[tuple[str, State]], best: Best) -> None:
+    def __init__(self, states: Mapping[str, State], best: Best) -> None:
         super().__init__(states)
         self._log_weight, self._upper_bound = float(best.log_weight), float(best.upper_bound)
         self._error = self._upper_bound - self._log_weight

@@ -2,61 +2,109 @@
 
 from __future__ import annotations
 
-from itertools import product
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
-from worldsum.errors import ParseError, unknown
-from worldsum.grounding.plain import Grounding
-from worldsum.grounding.theory import GroundAtom, Theory
+import numpy as np
+
+from worldsum.errors import ParseError, TooLarge, unknown
+from worldsum.grounding import plain
+from worldsum.grounding.facts import UNKNOWN, GroundAtom
+from worldsum.grounding.numbering import Numbering
+from worldsum.grounding.rows import Codes
+from worldsum.grounding.theory import Theory
 from worldsum.grounding.typed import Apply, Typed, check_types
 from worldsum.logic.parser import parse_formula
 from worldsum.logic.propositions import Proposition
 from worldsum.logic.syntax import Formula, Source, atom_text
-from worldsum.models.states import BOOLEAN
+from worldsum.models.atom_sets import AtomNames, AtomSet, ByAtom, Repeated, find_atom
+from worldsum.models.states import BOOLEAN, State
 from worldsum.models.vocabulary import Names, Vocabulary, name_list, source_of
+
+MOST_LISTED_ATOMS = 200_000_000
 
 
 class Atoms(Vocabulary):
     def __init__(self, theory: Theory) -> None:
-        self.grounding = Grounding(theory)
-        names = [atom_text(*atom) for atom in self.grounding.variables]
-        super().__init__(names, [BOOLEAN] * (len(names) + 2 * bool(theory.closed)))
+        self.numbering = Numbering(theory)
+        self.names = AtomNames(self.numbering)
+        self.states = Repeated(BOOLEAN, self.numbering.count + 2 * bool(theory.closed))
         self.predicates = theory.predicates
         self._theory = theory
-        self._constants: dict[str | None, dict[str, None]] = {
-            type_: dict.fromkeys(domain) for type_, domain in theory.domains.items()
-        }
-        self._constants[None] = {constant: None for domain in theory.domains.values() for constant in domain}
+
+    @cached_property
+    def numbers(self) -> AtomSet:  # type: ignore[override]
+        closed, listed = self._theory.closed, self.numbering.listed
+        parts = [(name, listed[name].unknown if name in closed else self._all_keys(name)) for name in self.predicates]
+        return AtomSet(self.numbering, parts)
+
+    @cached_property
+    def labels(self) -> Mapping[str, tuple[State, ...]]:  # type: ignore[override]
+        return ByAtom(self.numbers, self._labels_of)
+
+    @cached_property
+    def unknown(self) -> AtomSet:
+        """The atoms that the facts leave undecided."""
+        numbering = self.numbering
+        return AtomSet(
+            numbering,
+            [
+                (name, keys[numbering.truths[numbering.variables(name, keys)] == UNKNOWN])
+                for name, keys in self.numbers.parts
+            ],
+        )
 
     def variable(self, name: object) -> tuple[str, int]:
-        if isinstance(name, str) and name in self.numbers:
-            return name, self.numbers[name]
-        atom, typed, source = read_atom(name, self._theory)
-        self._check_constants(typed, source)
-        return atom_text(*atom), self.grounding.variable_of(atom)
+        name, predicate, key = self._find(name)
+        return name, self.numbering.variable(predicate, key)
 
-    def targets(self, targets: Names) -> dict[str, int]:
+    def targets(self, targets: Names) -> AtomSet:
         """A predicate stands for all its atoms."""
-        chosen: dict[str, int] = {}
-        for name in name_list(targets, "targets"):
+        names = name_list(targets, "targets")
+        parts: dict[object, tuple[str, Codes]] = {}
+        for name in names:
             if name in self.predicates:
-                domains = [self._theory.domains[type_] for type_ in self._theory.predicates[name]]
-                chosen |= {
-                    atom_text(name, constants): self.grounding.variable_of((name, constants))
-                    for constants in product(*domains)
-                }
-            else:
-                chosen.update([self.variable(name)])
-        return chosen
+                parts[name] = name, self._all_keys(name)
+                continue
+            _, predicate, key = self._find(name)
+            if predicate not in names:
+                parts[predicate, key] = predicate, np.array([key], self.numbering.listed[predicate].keys.dtype)
+        return AtomSet(self.numbering, list(parts.values()))
+
+    def labelled(self, chosen: Mapping[str, int], world: Sequence[int]) -> Mapping[str, State]:
+        assert isinstance(chosen, AtomSet)
+        return ByAtom(chosen, np.array(world, bool).item)
 
     def proposition(self, formula: Formula, source: Source) -> Proposition:
-        typed = check_types(formula, source, self._theory.predicates, in_rule=False)
+        typed = check_types(formula, source, self._theory.predicates, False, self._theory.functions)
         self._check_constants(typed, source)
-        return self.grounding.proposition(typed)
+        return plain.proposition(self.numbering, typed)
+
+    def _labels_of(self, variable: int) -> tuple[State, ...]:
+        return BOOLEAN.labels
+
+    def _all_keys(self, predicate: str) -> Codes:
+        if (count := self.numbering.totals[predicate]) > MOST_LISTED_ATOMS:
+            raise TooLarge(
+                f"'{predicate}' has {count:,} ground atoms, and at most {MOST_LISTED_ATOMS:,} can be listed; ask for "
+                "other targets" + ", or close that predicate" * (predicate not in self._theory.closed)
+            )
+        return np.arange(count)
+
+    def _find(self, name: object) -> tuple[str, str, int]:
+        """An atom's own name, its predicate and its key."""
+        if found := find_atom(self.numbering, name):
+            return str(name), *found
+        atom, typed, source = read_atom(name, self._theory)
+        self._check_constants(typed, source)
+        return atom_text(*atom), atom[0], self.numbering.key(atom)
 
     def _check_constants(self, typed: Typed, source: Source) -> None:
         for type_, name in typed.constants:
-            if name.text not in self._constants[type_]:
-                error = unknown("constant", name.text, self._constants[type_], f"type {type_}" if type_ else "")
+            domains = [self.numbering.places(each) for each in ([type_] if type_ else self._theory.domains)]
+            if not any(name.text in domain for domain in domains):
+                known = [constant for domain in domains for constant in domain]
+                error = unknown("constant", name.text, known, f"type {type_}" if type_ else "")
                 hint = (
                     "a variable needs `forall` or `exists` here"
                     if name.text[:1].islower()

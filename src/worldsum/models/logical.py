@@ -5,42 +5,49 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
-from worldsum.errors import ModelError
+import numpy as np
+
+from worldsum.errors import Error, ModelError
 from worldsum.factors.graph import FactorGraph
-from worldsum.grounding.theory import Fact, GroundAtom, read_theory
-from worldsum.grounding.typed import Apply, Connect, Node, check_types
+from worldsum.grounding.facts import NewFacts
+from worldsum.grounding.lowering import Lowered, lower
+from worldsum.grounding.reading import read_theory
 from worldsum.inference.evidence import Evidence
-from worldsum.logic.parser import parse_formula
-from worldsum.logic.syntax import Source, conjuncts
-from worldsum.models.atoms import Atoms, read_atom
-from worldsum.models.likelihood import Likelihood, weights_of
-from worldsum.models.model import Model, Structure
-from worldsum.models.states import BOOLEAN
+from worldsum.logic.syntax import Source
+from worldsum.models.answers import BestWorld, Cost, Entailment, Joint, LogZ, Marginals, Probability
+from worldsum.models.atom_sets import AtomSet
+from worldsum.models.atoms import Atoms
+from worldsum.models.focus import Focus, focus, mentioned, queried
+from worldsum.models.model import Model, Options, Path, Structure
+from worldsum.models.observing import read_formula, read_mapping, read_table
 from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
-
-
-class Facts(tuple[Fact, ...]):
-    """Ground atoms and their truth, checked against a model's predicates, as a .db file gives them."""
+from worldsum.runtime.budget import Budget, make_budget, whole_number
+from worldsum.runtime.cache import Cache
 
 
 class LogicalModel(Model):
     _all_hard: ClassVar[bool]
     # Evidence that is more than facts is kept as given, since its atoms' numbers change with the domains.
     _other_evidence: tuple[Source | Mapping[str, Any], ...] = ()
+    _presumed: frozenset[str] = frozenset()  # closed for having facts, as in Alchemy, unless they are asked about
+    _chosen: frozenset[str] = frozenset()  # closed or opened by the user, so never presumed
+    _unused: frozenset[str] = frozenset()  # closed only so as not to ground what cannot affect a question
+    _memory: int | None = None  # for grounding
 
-    def __init__(self, rules: str | Iterable[str] | Source, closed: Names = ()) -> None:
+    def __init__(self, rules: str | Iterable[str] | Source, closed: Names = (), dialect: str | None = None) -> None:
         if not isinstance(rules, Source):
             lines = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
             if not all(isinstance(line, str) for line in lines):
                 raise ModelError(f"rules must be text, not {rules!r}; read a file with ws.load")
             rules = Source("\n".join(lines), "rules")
-        self._theory = read_theory(rules, self._all_hard).with_closed(name_list(closed, "closed predicates"), ())
+        closed = name_list(closed, "closed predicates")
+        self._theory = read_theory(rules, self._all_hard, dialect).with_closed(closed, ())
 
     @property
     def closed(self) -> tuple[str, ...]:
-        return self._theory.closed
+        return tuple(name for name in self._theory.closed if name not in self._unused)
 
     @property
     def domains(self) -> Mapping[str, tuple[str, ...]]:
@@ -54,7 +61,7 @@ class LogicalModel(Model):
 
     @property
     def rules(self) -> tuple[str, ...]:
-        """Each formula as it was written."""
+        """Each formula as it was written; in a dialect, or from a template, as it was understood."""
         return tuple(rule.text for rule in self._theory.rules)
 
     def _size(self) -> str:
@@ -66,60 +73,146 @@ class LogicalModel(Model):
 
     @cached_property
     def _evidence(self) -> Evidence:  # type: ignore[override]
-        variables = self._vocabulary.grounding.variables
-        evidence = Evidence({variables[atom]: int(truth) for atom, truth in self._theory.facts if atom in variables})
+        variables, states = self._vocabulary.numbering.observed
+        evidence = Evidence(dict(zip(variables.tolist(), states.tolist())))
         for other in self._other_evidence:
             evidence = evidence.merged(self._vocabulary.evidence(other))
         return evidence
 
     @cached_property
-    def _lowered(self) -> tuple[FactorGraph, list[list[int]]]:
-        return self._vocabulary.grounding.lower()
+    def _lowered(self) -> Lowered:
+        return lower(self._vocabulary.numbering, Budget(self._memory))
 
     def _lower(self) -> FactorGraph:
-        return self._lowered[0]
+        return self._lowered.graph
 
     def _structure(self) -> Structure:
-        return Structure([()] * len(self._vocabulary.states), self._lowered[1])
+        graph, wide = self._lowered
+        count = len(self._vocabulary.states)
+        scopes = [
+            scope for factor in range(len(graph)) if max(scope := graph.scope(factor).tolist(), default=0) < count
+        ]
+        return Structure([()] * count, [*scopes, *(scope for some in wide for scope in some.tolist())])
+
+    @cached_property
+    def _focuses(self) -> Cache[object, Focus]:
+        return Cache(256)
+
+    @cached_property
+    def _parts(self) -> Cache[object, Self]:
+        return Cache(4)
+
+    def _focused(
+        self, options: Mapping[str, Any], asked: object = None, given: object = None, whole: bool = False
+    ) -> Self:
+        """Without what cannot affect the answer, and in Alchemy's dialect with the query's predicates open."""
+        theory, predicates = self._theory, self._theory.predicates
+        memory = make_budget(options["memory"]).memory if "memory" in options else None
+        reopened = self._presumed and self._presumed & queried(asked, predicates)
+        relevant = None if whole or asked is None else mentioned([asked, given, *self._other_evidence], predicates)
+        key = reopened, relevant
+        part, unused = self._focuses.get(key) or self._focuses.keep(key, focus(theory, *key))
+        if part is theory and memory is None:
+            return self
+        same = part.closed, unused, tuple(map(id, part.rules)), memory
+        return self._parts.get(same) or self._parts.keep(
+            same, self._rebuilt(_theory=part, _unused=unused, _memory=memory)
+        )
+
+    # Each question goes to the part of the model that it needs.
+
+    def prob(self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]) -> Probability:
+        part = self._focused(options, query, given)
+        return super(LogicalModel, part).prob(query, given, **options)
+
+    def marginals(self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]) -> Marginals:
+        part = self._focused(options, targets := _listed(targets), given)
+        return super(LogicalModel, part).marginals(targets, given, **options)
+
+    def joint(self, targets: Names, given: Given = None, **options: Unpack[Options]) -> Joint:
+        part = self._focused(options, targets := name_list(targets, "targets"), given)
+        return super(LogicalModel, part).joint(targets, given, **options)
+
+    def log_z(self, given: Given = None, **options: Unpack[Options]) -> LogZ:
+        part = self._focused(options)
+        return super(LogicalModel, part).log_z(given, **options)
+
+    def top(
+        self, k: int, over: Names | None = None, given: Given = None, **options: Unpack[Options]
+    ) -> list[BestWorld]:
+        part = self._focused(options, over := _listed(over), whole=True)
+        return super(LogicalModel, part).top(k, over, given, **options)
+
+    def sample(
+        self, n: int, given: Given = None, seed: int | None = None, backend: str = "pandas", **options: Any
+    ) -> Any:
+        return super(LogicalModel, self._focused(options)).sample(n, given, seed, backend, **options)
+
+    def entails(self, formula: str, given: Given = None, **options: Unpack[Options]) -> Entailment:
+        return super(LogicalModel, self._focused(options, formula, whole=True)).entails(formula, given, **options)
+
+    def plan(
+        self,
+        question: str = "marginals",
+        targets: Names | None = None,
+        given: Given = None,
+        *,
+        search_seconds: float | None = None,
+        **options: Unpack[Options],
+    ) -> Cost:
+        part = self._focused(options, targets := _listed(targets), given, whole=question != "marginals")
+        return super(LogicalModel, part).plan(question, targets, given, search_seconds=search_seconds, **options)
 
     def _has_evidence(self) -> bool:
         return bool(self._theory.facts or self._other_evidence)
 
+    def observe(
+        self, evidence: Given | Path = None, closed: Names = (), open: Names = (), database: int | None = None
+    ) -> Self:
+        """This model with evidence built in: what `given` takes, a .db file, or a mapping from predicate to table.
+
+        A table is a frame, a list of rows, or a CSV or Parquet file. Atoms of the `closed` predicates are false
+        unless the evidence says that they are true. `database` picks one of those that `---` separates in a file.
+        """
+        from worldsum.formats import read_database, row_batches
+
+        new, description = NewFacts(), ""
+        predicates = self._theory.predicates
+        tables = [name for name in evidence if predicates.get(name)] if isinstance(evidence, Mapping) else []
+        if database is not None:
+            new = read_database(evidence, self, whole_number("database", database, least=1))
+            description = f"database {database} of {evidence}"
+        elif isinstance(evidence, Mapping) and tables:
+            for name in tables:
+                read_table(name, row_batches(_as_table(evidence[name], name)), self._theory, new)
+            description = f"the table of {', '.join(tables)}"
+        else:
+            return super().observe(evidence, closed, open)
+        rest = (
+            {name: evidence[name] for name in evidence if name not in tables} if isinstance(evidence, Mapping) else None
+        )
+        return Model.observe(self._observed(new, description, [], []), rest, closed, open)
+
     def _observed(
-        self, evidence: Given | Source | Facts, description: str, close: list[str], reopen: list[str]
+        self, evidence: Given | Source | NewFacts, description: str, close: list[str], reopen: list[str]
     ) -> Self:
         theory = self._theory
-        facts: list[Fact] = []
-        constants: list[tuple[str | None, str]] = []
+        new = evidence if isinstance(evidence, NewFacts) else NewFacts()
         other: Source | Mapping[str, Any] | None = None
-        atoms: list[GroundAtom] = []
-        if isinstance(evidence, Facts):
-            facts += evidence
-        elif isinstance(evidence, Mapping):
-            other = {}
-            for name, value in evidence.items():
-                atom, _, _ = read_atom(name, theory)
-                weights = weights_of(value, name, BOOLEAN)
-                atoms.append(atom)
-                if sorted(weights) == [0.0, 1.0]:
-                    facts.append((atom, weights[1] > 0))
-                else:
-                    other[name] = Likelihood(dict(zip(BOOLEAN.labels, weights)))
-        elif source := evidence_source(evidence):
-            for part in conjuncts(parse_formula(source)):
-                typed = check_types(part, source, theory.predicates, in_rule=False)
-                constants += [(type_, name.text) for type_, name in typed.constants]
-                if fact := as_fact(typed.body):
-                    facts.append(fact)
-                else:
-                    other = source
-        for predicate, arguments in (*atoms, *(atom for atom, _ in facts)):
-            constants += zip(theory.predicates[predicate], arguments)
-        theory = theory.with_constants(constants).with_closed(close, reopen)
+        if isinstance(evidence, Mapping):
+            other = read_mapping(evidence, theory, new)
+        elif evidence is not new and (source := evidence_source(evidence)):
+            other = read_formula(source, theory, new)
+        chosen = self._chosen.union(close, reopen)
+        listed = {table.predicate for table in new.tables if len(table.rows)}
+        presumes = theory.dialect == "alchemy" and evidence is new
+        presumed = self._presumed.union(listed.difference(theory.closed) if presumes else ()) - chosen
         observed = self._rebuilt(
-            _theory=theory._replace(facts=(*theory.facts, *facts)),
+            _theory=theory.with_facts(new).with_closed([*close, *presumed], reopen),
             _other_evidence=(*self._other_evidence, other) if other else self._other_evidence,
             _observations=self._also_observed(description),
+            _chosen=chosen,
+            _presumed=presumed,
         )
         if other:
             observed._vocabulary.evidence(other)  # a mistake in it should show now
@@ -145,13 +238,23 @@ class MarkovLogic(LogicalModel):
         return [rule.weight for rule in self._theory.rules]
 
     def _default_targets(self, evidence: Evidence) -> Mapping[str, int]:
-        return {
-            name: variable for name, variable in self._vocabulary.numbers.items() if variable not in evidence.states
-        }
+        atoms = self._vocabulary.unknown
+        numbering = atoms.numbering
+        if len(evidence.states) == len(numbering.observed[0]):
+            return atoms
+        observed = np.fromiter(evidence.states, np.int64)
+        parts = [(name, keys[~np.isin(numbering.variables(name, keys), observed)]) for name, keys in atoms.parts]
+        return AtomSet(numbering, parts)
 
 
-def as_fact(node: Node) -> Fact | None:
-    truth = True
-    while isinstance(node, Connect) and len(node.parts) == 1 and not node.bound:
-        truth, node = truth ^ (node.operator == "not"), node.parts[0]
-    return ((node.predicate, tuple(map(str, node.terms))), truth) if isinstance(node, Apply) else None
+def _listed(targets: Names | None) -> list[str] | None:
+    """An iterator can be read only once."""
+    return None if targets is None else name_list(targets, "targets")
+
+
+def _as_table(table: Any, predicate: str) -> Any:
+    if isinstance(table, set | frozenset | tuple):
+        return list(table) if isinstance(table, tuple) else sorted(table, key=str)
+    if isinstance(table, bool | int):
+        raise Error(f"'{predicate}' takes arguments, so give it a table, or name one of its atoms")
+    return table

@@ -10,6 +10,7 @@ from worldsum.inference.evidence import NO_EVIDENCE, Evidence, Weights, evidence
 from worldsum.logic.parser import parse_formula
 from worldsum.logic.propositions import Proposition, conjunction, connect, state_test
 from worldsum.logic.syntax import Atom, Formula, Source, conjuncts, is_truth_constant, name_of, spelled
+from worldsum.logic.tokens import QUOTING_HINT
 from worldsum.models.likelihood import weights_of
 from worldsum.models.states import State, States
 
@@ -25,8 +26,8 @@ class Vocabulary:
     def __init__(self, names: Sequence[str], states: Sequence[States]) -> None:
         self.names = names
         self.states = states
-        self.numbers = {name: number for number, name in enumerate(names)}
-        self.labels = {name: its_states.labels for name, its_states in zip(names, states)}
+        self.numbers: Mapping[str, int] = {name: number for number, name in enumerate(names)}
+        self.labels: Mapping[str, tuple[State, ...]] = {name: its.labels for name, its in zip(names, states)}
 
     def variable(self, name: object) -> tuple[str, int]:
         """A variable's own name and its number."""
@@ -35,11 +36,11 @@ class Vocabulary:
             raise unknown("variable", name, self.names)
         return found, self.numbers[found]
 
-    def targets(self, targets: Names) -> dict[str, int]:
+    def targets(self, targets: Names) -> Mapping[str, int]:
         return dict(map(self.variable, name_list(targets, "variables")))
 
-    def labelled(self, chosen: Mapping[str, int], world: Sequence[int]) -> Iterable[tuple[str, State]]:
-        return ((name, self.states[variable].labels[world[variable]]) for name, variable in chosen.items())
+    def labelled(self, chosen: Mapping[str, int], world: Sequence[int]) -> Mapping[str, State]:
+        return {name: self.states[variable].labels[world[variable]] for name, variable in chosen.items()}
 
     def event(self, event: object) -> Proposition:
         """A formula, or a mapping from name to a state or a set of states."""
@@ -93,6 +94,8 @@ class Vocabulary:
 
     def _test(self, atom: Atom, source: Source) -> Proposition:
         name, place = name_of(atom), atom.name
+        if atom.relation != "=" or any(value.arguments for value in atom.values or ()):
+            raise source.fault(f"unexpected '{atom.relation.strip('=') or '('}'; {QUOTING_HINT}", place.offset)
         if name not in self.numbers and is_truth_constant(atom):
             return name.lower() == "true"
         allowed = set()

@@ -1,0 +1,37 @@
+"""What a formula needs of the facts, which can be checked only once they are all in."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from worldsum.errors import ModelError
+from worldsum.grounding.facts import TRUE
+from worldsum.grounding.numbering import Numbering
+from worldsum.grounding.rows import pack, unpack
+from worldsum.grounding.typed import Apply, Compare, Typed, atoms_in, number_in, terms_of
+from worldsum.logic.syntax import atom_text
+
+
+def check_terms(numbering: Numbering, formula: Typed) -> None:
+    """Its functions have one value everywhere, and what it compares are numbers."""
+    theory = numbering.theory
+    for atom in atoms_in(formula.body):
+        if isinstance(atom, Apply) and atom.predicate in theory.functions:
+            _check_function(numbering, atom.predicate)
+        for term in terms_of(atom) if isinstance(atom, Compare) else ():
+            for constant in [term] if isinstance(term, str) else theory.domains[formula.types[term]]:
+                number_in(constant)
+
+
+def _check_function(numbering: Numbering, name: str) -> None:
+    theory, sizes = numbering.theory, numbering.sizes[name][1:]
+    keys = np.sort(pack(numbering.rows_with(name, frozenset([TRUE]))[:, 1:], sizes))
+    wrong = np.flatnonzero(keys != np.arange(len(keys)))
+    first = int(wrong[0]) if len(wrong) else len(keys)
+    twice = first < len(keys) and keys[first] < first
+    if twice or first < math.prod(sizes):
+        row = unpack(np.array([first - twice]), sizes)[0].tolist()
+        term = atom_text(name, tuple(theory.domains[t][place] for t, place in zip(theory.predicates[name][1:], row)))
+        raise ModelError(f"the facts give {term} {'two values' if twice else 'no value'}; a function needs just one")

@@ -1,0 +1,72 @@
+"""What is known of ground atoms, as a table of numbered constants for each predicate."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from worldsum.grounding.rows import Codes
+from worldsum.runtime.arrays import Floats
+
+GroundAtom: TypeAlias = tuple[str, tuple[str, ...]]
+Fact: TypeAlias = tuple[GroundAtom, bool]
+
+FALSE, TRUE, UNKNOWN = range(3)
+
+
+class Table(NamedTuple):
+    """Atoms of one predicate. An UNKNOWN one is a variable even where the predicate is closed."""
+
+    predicate: str
+    rows: Codes  # (atoms, arguments)
+    truth: int
+    chances: Floats | None = None  # soft evidence: the likelihood if the atom is true; if not, one minus that
+
+
+class Facts:
+    """Tables whose cells are places in `domains`. Iterating gives the true and the false atoms."""
+
+    def __init__(self, tables: tuple[Table, ...] = (), domains: Mapping[str, list[tuple[str, ...]]] | None = None):
+        self.tables = tables
+        self._domains = domains or {}  # of each predicate's arguments
+
+    @property
+    def are_certain(self) -> bool:
+        """Whether there is no soft evidence, and no atom marked as unknown."""
+        return all(table.truth != UNKNOWN for table in self.tables)
+
+    def atoms(self, table: Table) -> Iterator[GroundAtom]:
+        domains = self._domains[table.predicate]
+        return ((table.predicate, tuple(map(tuple.__getitem__, domains, row))) for row in table.rows.tolist())
+
+    def __iter__(self) -> Iterator[Fact]:
+        certain = [table for table in self.tables if table.truth != UNKNOWN]
+        return ((atom, table.truth == TRUE) for table in certain for atom in self.atoms(table))
+
+    def __len__(self) -> int:
+        return sum(len(table.rows) for table in self.tables)
+
+
+class NewFacts:
+    """Facts being read. Their cells are numbers in `names`, since the domains do not hold them yet."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, int] = defaultdict(count().__next__)
+        self.tables: list[Table] = []
+        self.constants: list[tuple[str | None, str]] = []  # any others that join a type
+
+    def numbers(self, names: Iterable[str]) -> Codes:
+        return np.fromiter(map(self.names.__getitem__, names), np.int32)
+
+    def add(self, atoms: Iterable[tuple[GroundAtom, int, float | None]]) -> None:
+        """Atoms, each with its truth and its chance."""
+        alike = defaultdict(list)
+        for (predicate, constants), truth, chance in atoms:
+            alike[predicate, truth, chance is not None].append(([self.names[name] for name in constants], chance))
+        for (predicate, truth, soft), pairs in alike.items():
+            rows, chances = zip(*pairs)
+            self.tables.append(Table(predicate, np.array(rows, np.int32), truth, np.array(chances) if soft else None))

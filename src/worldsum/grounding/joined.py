@@ -1,0 +1,133 @@
+"""Grounds a formula by joins: what the facts decide is counted, and only the rest is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from worldsum.grounding.cases import Case, cases_of
+from worldsum.grounding.joins import Given, Joiner
+from worldsum.grounding.numbering import Numbering
+from worldsum.grounding.plain import combinations
+from worldsum.grounding.rows import Codes, distinct, groups, pack, ragged
+from worldsum.grounding.shapes import Block, Ground, Shapes, gathered
+from worldsum.grounding.typed import ORDERS, Apply, Compare, Connect, Equal, Node, Typed, atoms_in, free_in, terms_of
+from worldsum.runtime.arrays import Floats
+from worldsum.runtime.progress import report
+
+Values: TypeAlias = "dict[int, Codes]"  # a column of constants for each logical variable
+# Takes the rows that a join goes through, the formulas that it gives and their atoms each; may refuse.
+Charge: TypeAlias = Callable[[float, int, int], None]
+
+_ROWS_AT_ONCE = 500_000
+_OWNER = -1  # a variable that numbers the groundings of what is outside a quantifier
+
+
+class JoinedRule:
+    def __init__(self, formula: Typed, numbering: Numbering, joiner: Joiner, shapes: Shapes, charge: Charge) -> None:
+        self._formula, self._numbering, self._joiner, self._shapes = formula, numbering, joiner, shapes
+        self._charge = charge
+        self._total = combinations(numbering.theory, formula, formula.free)
+        cases = cases_of(formula.body, formula, numbering) if self._total else []
+        self._open = [case for case in cases if not isinstance(case.rest, bool)]
+        # Of the groundings decided true and those decided false, count the easier; the others are what is left.
+        decided = {truth: [case.conditions for case in cases if case.rest is truth] for truth in (False, True)}
+        work = {truth: sum(joiner.guess(formula, case) for case in decided[truth]) for truth in decided}
+        self._counted_truth = work[True] < work[False]
+        self._counted = decided[self._counted_truth]
+        charge(work[self._counted_truth], 0, 0)
+        for case in self._open:
+            charge(*joiner.bound(formula, case.conditions, free_in(case.rest)), len(set(atoms_in(case.rest))))
+
+    def groundings(self) -> Iterator[tuple[int, Codes, Floats]]:
+        """Shapes, their scopes, and how many groundings each scope stands for."""
+        formula, made = self._formula, 0
+        for conditions, rest in self._open:
+            values, counts, joined = self._joiner.rows(formula, conditions, free_in(rest))
+            copies = combinations(self._numbering.theory, formula, [v for v in formula.free if v not in joined])
+            made += copies * (found := int(counts.sum()))
+            for start in range(0, len(counts) if found else 0, _ROWS_AT_ONCE):
+                report("Grounding", start, len(counts))
+                span = slice(start, start + _ROWS_AT_ONCE)
+                some = {variable: column[span] for variable, column in values.items()}
+                for shape, places, scopes in self._blocks(rest, some, len(counts[span])):
+                    yield shape, scopes, counts[span][places].astype(np.float64) * float(copies)
+        counted = sum(self._joiner.count(formula, conditions) for conditions in self._counted)
+        for truth, count in (self._counted_truth, counted), (not self._counted_truth, self._total - made - counted):
+            if count:
+                yield int(truth), np.zeros((1, 0), np.int32), np.array([float(count)])
+
+    def _blocks(self, node: Node, values: Values, count: int) -> Iterator[Block]:
+        """The node, ground for each of `count` rows of values."""
+        if isinstance(node, Connect) and node.bound:
+            yield from self._quantified(node, values, count)
+        elif isinstance(node, Connect) and node.operator == "not":
+            for shape, places, scopes in self._blocks(node.parts[0], values, count):
+                yield Block(self._shapes.negated(shape), places, scopes)
+        elif isinstance(node, Connect):
+            blocks = [
+                block._replace(places=block.places + count * index)
+                for index, part in enumerate(node.parts)
+                for block in self._blocks(part, values, count)
+            ]
+            members = np.arange(count * len(node.parts)).reshape(-1, count).T
+            yield from self._shapes.connected(node.operator, gathered(blocks, members.size), members)
+        else:
+            truths, variables = self._atoms(node, values, count)
+            for truth, width in enumerate(self._shapes.widths[:3]):
+                if len(places := np.flatnonzero(truths == truth)):
+                    yield Block(truth, places, variables[places, None][:, :width])
+
+    def _atoms(self, node: bool | Apply | Equal | Compare, values: Values, count: int) -> tuple[Codes, Codes]:
+        """The truth of each, and its variable if it is unknown."""
+        numbering = self._numbering
+        if isinstance(node, Apply):
+            rows = np.empty((count, len(node.terms)), np.int32, order="F")
+            for place, (term, type_) in enumerate(zip(node.terms, numbering.theory.predicates[node.predicate])):
+                rows[:, place] = numbering.places(type_)[term] if isinstance(term, str) else values[term]
+            variables = numbering.variables(node.predicate, pack(rows, numbering.sizes[node.predicate]))
+            return numbering.truths[variables], variables.astype(np.int32)
+        if isinstance(node, bool):
+            return np.full(count, node), np.zeros(count, np.int32)
+        left, right = (
+            self._joiner.values(self._formula, node, term)[0 if isinstance(term, str) else values[term]]
+            for term in terms_of(node)
+        )
+        truths = left == right if isinstance(node, Equal) else ORDERS[node.operator](left, right)
+        return np.broadcast_to(truths, count), np.zeros(count, np.int32)
+
+    def _quantified(self, node: Connect, values: Values, count: int) -> Iterator[Block]:
+        """Each distinct grounding of the outside is made once, from the instances that can change its truth."""
+        outside = free_in(node)
+        rows, places = distinct(np.array([values[variable] for variable in outside], np.int32).reshape(-1, count).T)
+        given = Given([_OWNER, *outside], np.column_stack([np.arange(len(rows), dtype=np.int32), rows]))
+        cases = cases_of(node.parts[0], self._formula, self._numbering)
+        neutral = node.operator == "forall"
+        owners, instances = self._instances([case for case in cases if case.rest is not neutral], given)
+        order = np.lexsort((instances.shapes, owners))
+        order = order[instances.shapes[order] != neutral]
+        blocks = [
+            block._replace(places=alike[block.places])
+            for alike, members in ragged(owners[order], len(rows))
+            for block in self._shapes.connected(node.operator, instances, order[members])
+        ]
+        shapes, starts, variables = gathered(blocks, len(rows))
+        for (shape,), alike in groups(shapes[places, None]):
+            width = self._shapes.widths[shape]
+            self._charge(0, len(alike) * (width > 1), width)
+            yield Block(shape, alike, variables[starts[places[alike], None] + np.arange(width)])
+
+    def _instances(self, cases: list[Case], given: Given) -> tuple[Codes, Ground]:
+        owners: list[Codes] = [np.zeros(0, np.int32)]
+        blocks, count = [], 0
+        for conditions, rest in cases:
+            kept = [_OWNER, *free_in(rest)]
+            self._charge(*self._joiner.bound(self._formula, conditions, kept, given), 0)
+            values = self._joiner.rows(self._formula, conditions, kept, given)[0]
+            if found := len(values[_OWNER]):
+                blocks += [block._replace(places=block.places + count) for block in self._blocks(rest, values, found)]
+                owners.append(values[_OWNER])
+                count += found
+        return np.concatenate(owners), gathered(blocks, count)

@@ -1,0 +1,151 @@
+"""Gives each ground atom that can vary a variable, by arithmetic on its constants."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, GroundAtom, Table
+from worldsum.grounding.rows import Codes, pack, unpack
+from worldsum.grounding.theory import Theory
+
+
+class Listed(NamedTuple):
+    """The atoms of a predicate that the facts mention. An atom's key is its place among all the predicate's."""
+
+    keys: Codes  # sorted
+    truths: Codes
+    unknown: Codes  # the keys of those that are UNKNOWN
+    clash: bool  # whether one was given as both true and false
+
+
+class Numbering:
+    """The variables are every atom of an open predicate, and the unknown atoms of a closed one.
+
+    Two variables past those, one always false and one always true, stand for the other closed atoms.
+    """
+
+    def __init__(self, theory: Theory) -> None:
+        self.theory = theory
+        self.sizes = {name: [len(theory.domains[t]) for t in types] for name, types in theory.predicates.items()}
+        self.totals = {name: math.prod(sizes) for name, sizes in self.sizes.items()}
+        tables: dict[str, list[Table]] = {name: [] for name in theory.predicates}
+        for table in theory.facts.tables:
+            tables[table.predicate].append(table)
+        self.listed = {name: self._list(name, its_tables) for name, its_tables in tables.items()}
+        self.spans: dict[str, range] = {}
+        self.count = 0
+        for name, total in self.totals.items():
+            first = self.count
+            self.count += len(self.listed[name].unknown) if name in theory.closed else total
+            self.spans[name] = range(first, self.count)
+        self._places: dict[str, dict[str, int]] = {}
+
+    def places(self, type_: str) -> dict[str, int]:
+        """Each constant's place in its domain."""
+        if type_ not in self._places:
+            domain = self.theory.domains[type_]
+            self._places[type_] = dict(zip(domain, range(len(domain))))
+        return self._places[type_]
+
+    def key(self, atom: GroundAtom) -> int:
+        key = 0
+        for type_, constant in zip(self.theory.predicates[atom[0]], atom[1], strict=True):
+            places = self.places(type_)
+            key = key * len(places) + places[constant]
+        return key
+
+    def variable(self, predicate: str, key: int) -> int:
+        if predicate not in self.theory.closed:
+            return self.spans[predicate].start + key
+        truth = self.truth(predicate, key)
+        if truth != UNKNOWN:
+            return self.count + truth
+        return self.spans[predicate].start + int(self.listed[predicate].unknown.searchsorted(key))
+
+    def truth(self, predicate: str, key: int) -> int:
+        keys, truths, _, _ = self.listed[predicate]
+        place = keys.searchsorted(key) if len(keys) else 0
+        return truths.item(place) if place < len(keys) and keys[place] == key else self.unlisted(predicate)
+
+    def unlisted(self, predicate: str) -> int:
+        return FALSE if predicate in self.theory.closed else UNKNOWN
+
+    def variables(self, predicate: str, keys: Codes) -> Codes:
+        first, listed = self.spans[predicate].start, self.listed[predicate]
+        if predicate not in self.theory.closed:
+            return first + keys
+        if not len(listed.keys):
+            return np.full(len(keys), self.count)
+        places = np.minimum(listed.keys.searchsorted(keys), len(listed.keys) - 1)
+        truths = np.where(listed.keys[places] == keys, listed.truths[places], FALSE).astype(np.int64)
+        return np.where(truths == UNKNOWN, first + listed.unknown.searchsorted(keys), self.count + truths)
+
+    def keys(self, predicate: str, variables: Codes) -> Codes:
+        places = variables - self.spans[predicate].start
+        return self.listed[predicate].unknown[places] if predicate in self.theory.closed else places
+
+    @cached_property
+    def observed(self) -> tuple[Codes, Codes]:
+        """The variables that the facts decide, and their states."""
+        variables: list[Codes] = [np.zeros(0, np.int64)]
+        states: list[Codes] = [np.zeros(0, np.int8)]
+        for name, (keys, truths, _, _) in self.listed.items():
+            if name not in self.theory.closed:
+                variables.append(self.variables(name, keys[truths != UNKNOWN]))
+                states.append(truths[truths != UNKNOWN])
+        return np.concatenate(variables), np.concatenate(states)
+
+    @cached_property
+    def truths(self) -> Codes:
+        """Of every variable, the two constant ones included."""
+        truths = np.full(self.count + 2, UNKNOWN, np.int8)
+        truths[-2:] = FALSE, TRUE
+        truths[self.observed[0]] = self.observed[1]
+        return truths
+
+    @cached_property
+    def tallies(self) -> dict[str, list[int]]:
+        """How many atoms of each predicate are false, true and unknown."""
+        tallies = {name: np.bincount(listed.truths, minlength=3).tolist() for name, listed in self.listed.items()}
+        for name, tally in tallies.items():
+            tally[self.unlisted(name)] += self.totals[name] - sum(tally)
+        return tallies
+
+    def rows_with(self, predicate: str, truths: frozenset[int]) -> Codes:
+        """The constants of the atoms that have one of these truths; for a closed predicate, of listed ones only."""
+        span, listed = self.spans[predicate], self.listed[predicate]
+        if predicate in self.theory.closed or UNKNOWN not in truths:
+            return unpack(listed.keys[np.isin(listed.truths, list(truths))], self.sizes[predicate])
+        return unpack(np.flatnonzero(np.isin(self.truths[span.start : span.stop], list(truths))), self.sizes[predicate])
+
+    def _list(self, predicate: str, tables: list[Table]) -> Listed:
+        sizes = self.sizes[predicate]
+        if not tables:
+            keys = pack(np.zeros((0, len(sizes)), np.int64), sizes)
+            return Listed(keys, np.zeros(0, np.int8), keys, False)
+        if predicate in self.theory.exclusive and predicate not in self.theory.closed:
+            tables = tables + [self._rivals(table) for table in tables if table.truth == TRUE]
+        keys = np.concatenate([pack(table.rows, sizes) for table in tables])
+        truths = np.repeat(np.array([table.truth for table in tables], np.int8), [len(t.rows) for t in tables])
+        order = np.argsort(keys)
+        keys, truths = keys[order], truths[order]
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+        # Knowing an atom beats calling it unknown.
+        least = np.minimum.reduceat(truths, firsts)
+        clash = bool(np.any(np.logical_or.reduceat(truths == TRUE, firsts) & (least == FALSE)))
+        return Listed(keys[firsts], least, keys[firsts][least == UNKNOWN], clash)
+
+    def _rivals(self, table: Table) -> Table:
+        """The atoms that these true ones rule out."""
+        positions = list(self.theory.exclusive[table.predicate].positions)
+        sizes = [self.sizes[table.predicate][position] for position in positions]
+        choices = unpack(np.arange(math.prod(sizes)), sizes)
+        rows = np.repeat(table.rows, len(choices), axis=0)
+        tiled = np.tile(choices, (len(table.rows), 1))
+        other = (rows[:, positions] != tiled).any(axis=1)
+        rows[:, positions] = tiled
+        return Table(table.predicate, rows[other], FALSE)
