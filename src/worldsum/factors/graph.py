@@ -54,10 +54,12 @@ class FactorGraph:
         """Each factor but a conditional table gives up its largest entry to the constant."""
         peaks = np.maximum.reduceat(logs, value_starts[:-1])
         peaks[(children >= 0) | (peaks == -np.inf)] = 0.0
-        logs = logs - np.repeat(peaks, np.diff(value_starts))
-        extreme = bool(np.any((logs < _SMALLEST_LOG) & (logs > -np.inf)))
+        shifted = np.repeat(-peaks, np.diff(value_starts))
+        shifted += logs
+        extreme = bool(np.any((shifted < _SMALLEST_LOG) & (shifted > -np.inf)))
+        values = np.exp(shifted, out=None if extreme else shifted)  # these arrays may fill much of the memory
         return cls(
-            scopes, value_starts, np.exp(logs), children, log_constant + float(peaks.sum()), logs if extreme else None
+            scopes, value_starts, values, children, log_constant + float(peaks.sum()), shifted if extreme else None
         )
 
     def __len__(self) -> int:

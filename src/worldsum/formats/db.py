@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import count, filterfalse, repeat
+from collections.abc import Iterator, Sequence
+from itertools import compress, count, repeat
 
 import numpy as np
 
 from worldsum.errors import Error, ImpossibleEvidence, unknown
 from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, GroundAtom, NewFacts, Table
-from worldsum.grounding.rows import distinct, groups
+from worldsum.grounding.rows import Codes, distinct, groups
 from worldsum.grounding.theory import Theory
 from worldsum.logic.statements import parse_statements
 from worldsum.logic.syntax import COMMENT, NAME, QUOTED, Source, atom_text, spelled, unquoted
 from worldsum.models.logical import LogicalModel
 from worldsum.models.model import Model
 from worldsum.models.observing import read_fact
+from worldsum.runtime.arrays import starts_of
 from worldsum.runtime.progress import report
 
 # One match a line. Nearly every line is a plain atom, and only the others go through the formula parser.
-_LINE = re.compile(r'^[ \t]*(?:([!?]?[A-Za-z]\w*)\(((?:[-\w, ]++|"[^"\\,\n]*+")++)\)[ \t]*$|(.*))', re.MULTILINE)
+_LINE = re.compile(
+    r'^[ \t]*(?:(?:([!?]?[A-Za-z]\w*)\(((?:[-\w, ]++|"[^"\\,\n]*+")++)\)[ \t]*)?(?://.*)?$|(.+))', re.MULTILINE
+)
 _SEPARATOR = re.compile(r"^[ \t]*---+[ \t]*$", re.MULTILINE)
 _CONSTANT = re.compile(rf"{NAME.pattern}|{QUOTED}")
 _UNKNOWN_MARK = re.compile(r"^([ \t]*)\?([ \t]*)", re.MULTILINE)
 _SIGNS = {"!": FALSE, "?": UNKNOWN}
-_CHARACTERS_AT_ONCE = 2**20
+_CHARACTERS_AT_ONCE = 2**16
+_ARROW_CHARACTERS = 10**7  # past this, Arrow's quicker hashing pays for its import
 
 
 def read(source: Source, model: Model, database: int | None = None) -> NewFacts:
@@ -62,42 +66,41 @@ class _Reader:
         self._source, self._theory = source, theory
         self._new = NewFacts()
         self._others: set[int] = set()  # lines for the parser, by number
-        self._spellings: dict[str, int] = {}  # the number of the constant that each spells, or -1
 
     def read(self) -> NewFacts:
-        text, start, line = self._source.text, 0, 0
-        while start < len(text):
-            report("Reading facts", start, len(text))
-            end = text.find("\n", start + _CHARACTERS_AT_ONCE) % (len(text) + 1)
-            line += self._read_lines(text[start:end], line)
-            start = end + 1
+        heads: dict[str, int] = defaultdict(count().__next__)  # such as `!Smokes`
+        kinds, widths, arguments = [], [], []
+        for first_line, its_heads, insides, rests in self._batches():
+            kinds.append(np.fromiter(map(heads.__getitem__, its_heads), np.int32))
+            widths.append(np.fromiter(map(str.count, insides, repeat(",")), np.int32) + 1)
+            arguments.append(",".join(insides))
+            self._others.update(compress(count(first_line), rests))
+        spellings, cells = _encoded(arguments)
+        cells = np.fromiter(map(self._number, spellings), np.int32)[cells]
+        firsts, texts = starts_of(np.concatenate(widths)), list(heads)
+        for (kind, width), lines in groups(np.column_stack([np.concatenate(kinds), np.concatenate(widths)])):
+            if head := texts[kind]:
+                rows, predicate = cells[firsts[lines, None] + np.arange(width)], head.lstrip("!?")
+                plain = (rows >= 0).all(axis=1) & (len(self._theory.predicates.get(predicate, ())) == width)
+                self._new.tables += [Table(predicate, rows[plain], _SIGNS.get(head[0], TRUE))] if plain.any() else []
+                self._others.update(lines[~plain].tolist())
         if self._others:
             self._parse_others()
         return self._new
 
-    def _read_lines(self, text: str, first_line: int) -> int:
-        heads, insides, rests = zip(*_LINE.findall(text))
-        spellings = ",".join(insides).split(",")
-        for spelling in dict.fromkeys(filterfalse(self._spellings.__contains__, spellings)):
-            self._spellings[spelling] = self._number(spelling.strip())
-        cells = np.fromiter(map(self._spellings.__getitem__, spellings), np.int32, len(spellings))
-        widths = np.fromiter(map(str.count, insides, repeat(",")), np.int64, len(insides)) + 1
-        firsts = np.cumsum(widths) - widths
-        kinds: dict[str, int] = defaultdict(count().__next__)
-        numbers = np.fromiter(map(kinds.__getitem__, heads), np.int64, len(heads))
-        for (_, width), lines in groups(np.column_stack([numbers, widths])):
-            head = heads[lines[0]]
-            rows, predicate = cells[firsts[lines, None] + np.arange(width)], head.lstrip("!?")
-            plain = (rows >= 0).all(axis=1) & (len(self._theory.predicates.get(predicate, ())) == width)
-            if plain.any():
-                self._new.tables.append(Table(predicate, rows[plain], _SIGNS.get(head[0], TRUE)))
-            for line in lines[~plain].tolist():
-                if head or (rests[line] and not rests[line].startswith("//")):
-                    self._others.add(first_line + line)
-        return len(heads)
+    def _batches(self) -> Iterator[tuple[int, Sequence[str], Sequence[str], Sequence[str]]]:
+        """The first line's number, and the three groups of each line's match."""
+        text, start, line = self._source.text, 0, 0
+        while start <= len(text):
+            report("Reading facts", start, len(text))
+            end = text.find("\n", start + _CHARACTERS_AT_ONCE) % (len(text) + 1)
+            heads, insides, rests = zip(*_LINE.findall(text[start:end]))
+            yield line, heads, insides, rests
+            start, line = end + 1, line + len(heads)
 
     def _number(self, spelling: str) -> int:
-        if not _CONSTANT.fullmatch(spelling):
+        """Of the constant that it spells, or -1."""
+        if not _CONSTANT.fullmatch(spelling := spelling.strip()):
             return -1
         return self._new.names[unquoted(spelling) if spelling[0] == '"' else spelling]
 
@@ -130,6 +133,19 @@ class _Reader:
             else:
                 raise source.fault("a likelihood is from 0 to 1", offset)
         self._new.add(atoms)
+
+
+def _encoded(lists: list[str]) -> tuple[list[str], Codes]:
+    """The distinct items of some comma-separated lists, and the place of each item among them."""
+    if sum(map(len, lists)) < _ARROW_CHARACTERS:
+        places: dict[str, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(places.__getitem__, ",".join(lists).split(",")), np.int32)
+        return list(places), codes
+    import pyarrow as pa
+    from pyarrow import compute
+
+    coded = compute.split_pattern(pa.array(lists, pa.large_string()), ",").flatten().dictionary_encode()
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
 
 def _check_agreement(new: NewFacts, source: Source) -> None:

@@ -74,15 +74,21 @@ class Numbering:
     def unlisted(self, predicate: str) -> int:
         return FALSE if predicate in self.theory.closed else UNKNOWN
 
+    def truths_of(self, predicate: str, keys: Codes) -> Codes:
+        listed, unlisted = self.listed[predicate], self.unlisted(predicate)
+        if not len(listed.keys):
+            return np.full(len(keys), unlisted, np.int8)
+        places = np.minimum(listed.keys.searchsorted(keys), len(listed.keys) - 1)
+        return np.where(listed.keys[places] == keys, listed.truths[places], unlisted)
+
     def variables(self, predicate: str, keys: Codes) -> Codes:
-        first, listed = self.spans[predicate].start, self.listed[predicate]
+        first = self.spans[predicate].start
         if predicate not in self.theory.closed:
             return first + keys
-        if not len(listed.keys):
-            return np.full(len(keys), self.count)
-        places = np.minimum(listed.keys.searchsorted(keys), len(listed.keys) - 1)
-        truths = np.where(listed.keys[places] == keys, listed.truths[places], FALSE).astype(np.int64)
-        return np.where(truths == UNKNOWN, first + listed.unknown.searchsorted(keys), self.count + truths)
+        truths = self.truths_of(predicate, keys).astype(np.int64)
+        return np.where(
+            truths == UNKNOWN, first + self.listed[predicate].unknown.searchsorted(keys), self.count + truths
+        )
 
     def keys(self, predicate: str, variables: Codes) -> Codes:
         places = variables - self.spans[predicate].start

@@ -29,7 +29,7 @@ _OPERATORS: dict[str, Callable[..., float]] = {
 _MOST_CHARACTERS = 200
 # It has no spaces, and a formula follows it. That tells it from an atom such as `log(4) v ...`.
 WEIGHT = (
-    rf"""(?=\S*(?:[0-9]|inf))(?:[-+*/().0-9]|(?<=[0-9.])[eE]|{"|".join(_FUNCTIONS)}|float\(['"]-?inf['"]\))++"""
+    rf"""(?![/*])(?=\S*(?:[0-9]|inf))(?:[-+*/().0-9]|(?<=[0-9.])[eE]|{"|".join(_FUNCTIONS)}|float\(['"]-?inf['"]\))++"""
     r"""(?=[ \t]+(?!(?:v|or|OR|and|AND|in)\s|!=)[\w(!~¬*"∃∀?])"""
 )
 

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from worldsum.errors import TooLarge
+from worldsum.grounding.facts import UNKNOWN
 from worldsum.grounding.numbering import Numbering
 from worldsum.grounding.rows import Codes, unpack
 from worldsum.logic.syntax import atom_text, spelled
@@ -16,6 +18,7 @@ from worldsum.models.vocabulary import parse_atom
 
 Value = TypeVar("Value")
 _NAMES_AT_ONCE = 65_536
+_MOST_LISTED = 200_000_000
 
 
 class _Items(ItemsView[str, Value]):
@@ -67,6 +70,12 @@ class AtomSet(Mapping[str, int]):
     def items(self) -> ItemsView[str, int]:
         return _Items(self)
 
+    def undecided(self) -> AtomSet:
+        """Those that the facts leave unknown."""
+        numbering = self.numbering
+        parts = [(name, keys[numbering.truths_of(name, keys) == UNKNOWN]) for name, keys in self.parts]
+        return AtomSet(numbering, parts)
+
     def _names(self, predicate: str, keys: Codes) -> Iterator[str]:
         theory = self.numbering.theory
         columns = [
@@ -76,6 +85,30 @@ class AtomSet(Mapping[str, int]):
             )
         ]
         return (f"{predicate}({text})" for text in map(",".join, zip(*columns))) if columns else iter([predicate])
+
+
+class AllAtoms(AtomSet):
+    """Every atom that is a variable. They may be too many to list, and can still be counted and looked up."""
+
+    def __init__(self, numbering: Numbering) -> None:
+        self.numbering = numbering
+
+    @cached_property
+    def parts(self) -> Sequence[tuple[str, Codes]]:  # type: ignore[override]
+        numbering, closed = self.numbering, self.numbering.theory.closed
+        return [
+            (name, listed.unknown if name in closed else all_keys(numbering, name))
+            for name, listed in numbering.listed.items()
+        ]
+
+    def __getitem__(self, name: str) -> int:
+        found = find_atom(self.numbering, name)
+        if found and (variable := self.numbering.variable(*found)) < self.numbering.count:
+            return variable
+        raise KeyError(name)
+
+    def __len__(self) -> int:
+        return self.numbering.count
 
 
 class ByAtom(Mapping[str, Value]):
@@ -129,6 +162,15 @@ class Repeated(Sequence[Value]):
 
     def __len__(self) -> int:
         return self._count
+
+
+def all_keys(numbering: Numbering, predicate: str) -> Codes:
+    if (count := numbering.totals[predicate]) > _MOST_LISTED:
+        raise TooLarge(
+            f"'{predicate}' has {count:,} ground atoms, and at most {_MOST_LISTED:,} can be listed; ask for other "
+            "targets" + ", or close that predicate" * (predicate not in numbering.theory.closed)
+        )
+    return np.arange(count)
 
 
 def find_atom(numbering: Numbering, name: object) -> tuple[str, int] | None:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
-from worldsum.errors import ParseError, TooLarge, unknown
+from worldsum.errors import ParseError, unknown
 from worldsum.grounding import plain
-from worldsum.grounding.facts import UNKNOWN, GroundAtom
+from worldsum.grounding.facts import GroundAtom
 from worldsum.grounding.numbering import Numbering
 from worldsum.grounding.rows import Codes
 from worldsum.grounding.theory import Theory
@@ -17,11 +16,9 @@ from worldsum.grounding.typed import Apply, Typed, check_types
 from worldsum.logic.parser import parse_formula
 from worldsum.logic.propositions import Proposition
 from worldsum.logic.syntax import Formula, Source, atom_text
-from worldsum.models.atom_sets import AtomNames, AtomSet, ByAtom, Repeated, find_atom
+from worldsum.models.atom_sets import AllAtoms, AtomNames, AtomSet, ByAtom, Repeated, all_keys, find_atom
 from worldsum.models.states import BOOLEAN, State
 from worldsum.models.vocabulary import Names, Vocabulary, name_list, source_of
-
-MOST_LISTED_ATOMS = 200_000_000
 
 
 class Atoms(Vocabulary):
@@ -29,30 +26,10 @@ class Atoms(Vocabulary):
         self.numbering = Numbering(theory)
         self.names = AtomNames(self.numbering)
         self.states = Repeated(BOOLEAN, self.numbering.count + 2 * bool(theory.closed))
+        self.numbers: AtomSet = AllAtoms(self.numbering)
+        self.labels = ByAtom(self.numbers, lambda _: BOOLEAN.labels)
         self.predicates = theory.predicates
         self._theory = theory
-
-    @cached_property
-    def numbers(self) -> AtomSet:  # type: ignore[override]
-        closed, listed = self._theory.closed, self.numbering.listed
-        parts = [(name, listed[name].unknown if name in closed else self._all_keys(name)) for name in self.predicates]
-        return AtomSet(self.numbering, parts)
-
-    @cached_property
-    def labels(self) -> Mapping[str, tuple[State, ...]]:  # type: ignore[override]
-        return ByAtom(self.numbers, self._labels_of)
-
-    @cached_property
-    def unknown(self) -> AtomSet:
-        """The atoms that the facts leave undecided."""
-        numbering = self.numbering
-        return AtomSet(
-            numbering,
-            [
-                (name, keys[numbering.truths[numbering.variables(name, keys)] == UNKNOWN])
-                for name, keys in self.numbers.parts
-            ],
-        )
 
     def variable(self, name: object) -> tuple[str, int]:
         name, predicate, key = self._find(name)
@@ -64,7 +41,7 @@ class Atoms(Vocabulary):
         parts: dict[object, tuple[str, Codes]] = {}
         for name in names:
             if name in self.predicates:
-                parts[name] = name, self._all_keys(name)
+                parts[name] = name, all_keys(self.numbering, name)
                 continue
             _, predicate, key = self._find(name)
             if predicate not in names:
@@ -79,17 +56,6 @@ class Atoms(Vocabulary):
         typed = check_types(formula, source, self._theory.predicates, False, self._theory.functions)
         self._check_constants(typed, source)
         return plain.proposition(self.numbering, typed)
-
-    def _labels_of(self, variable: int) -> tuple[State, ...]:
-        return BOOLEAN.labels
-
-    def _all_keys(self, predicate: str) -> Codes:
-        if (count := self.numbering.totals[predicate]) > MOST_LISTED_ATOMS:
-            raise TooLarge(
-                f"'{predicate}' has {count:,} ground atoms, and at most {MOST_LISTED_ATOMS:,} can be listed; ask for "
-                "other targets" + ", or close that predicate" * (predicate not in self._theory.closed)
-            )
-        return np.arange(count)
 
     def _find(self, name: object) -> tuple[str, str, int]:
         """An atom's own name, its predicate and its key."""

@@ -238,7 +238,7 @@ class MarkovLogic(LogicalModel):
         return [rule.weight for rule in self._theory.rules]
 
     def _default_targets(self, evidence: Evidence) -> Mapping[str, int]:
-        atoms = self._vocabulary.unknown
+        atoms = self._vocabulary.numbers.undecided()
         numbering = atoms.numbering
         if len(evidence.states) == len(numbering.observed[0]):
             return atoms
