@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from benchmarks import plot, report
-from benchmarks.jobs import commands, frames, plans, questions, resources
+from benchmarks.jobs import commands, frames, plans, questions, relational, resources
 from benchmarks.jobs.speed import NETWORKS
 from benchmarks.run import PEERS, Run
 
@@ -24,6 +24,9 @@ JOBS = {
     "memory": commands.memory,
     "scaling": resources.scaling,
     "cells": resources.cells,
+    "smokers": relational.smokers,
+    "datasets": relational.datasets,
+    "programs": relational.programs,
 }
 
 
@@ -33,7 +36,7 @@ def parse_options() -> argparse.Namespace:
     add("--jobs", nargs="+", choices=JOBS, default=list(JOBS), metavar="JOB", help="of %(choices)s")
     add("--networks", nargs="+", choices=models, metavar="NAME", help="of %(choices)s")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), metavar="PEER", help="of %(choices)s")
-    add("--data", type=Path, default=ROOT.parent / "shared" / "data", help="holds bnlearn/ and uai/")
+    add("--data", type=Path, default=ROOT.parent / "shared" / "data", help="holds bnlearn/, uai/ and mln/")
     add("--box", type=float, default=0.3, help="seconds to repeat each measurement for (%(default)s)")
     add("--timeout", type=float, default=8, help="seconds before a peer is stopped (%(default)s)")
     add("--write", action="store_true", help="write docs/benchmark-results.md and docs/benchmark.svg")

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
 from worldsum.cli import commands
+from worldsum.logic.syntax import DIALECTS
 from worldsum.runtime.budget import METHODS
 
 
@@ -27,12 +28,17 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
         return subparser
 
     add(commands.query).add_argument("formula", metavar="FORMULA", help='such as "Rain and not Wet" or "P(Rain | Wet)"')
-    add(commands.marginals).add_argument(
+    marginals = add(commands.marginals)
+    marginals.add_argument(
         "targets", nargs="*", metavar="TARGET", help="a variable, an atom or a predicate; all by default"
     )
     best = add(commands.best_world, "map")
     best.add_argument("--over", action="append", metavar="A,B", help="maximise these, and sum the others out")
     best.add_argument("--top", type=int, metavar="K", help="list the K best")
+    for subparser in (marginals, best):
+        subparser.add_argument(
+            "--layout", choices=["alchemy", "table"], help="Alchemy's results, or a frame as CSV or Parquet"
+        )
     add(commands.logz)
     add(commands.entails).add_argument("formula", metavar="FORMULA")
     independent = add(commands.independent)
@@ -71,12 +77,20 @@ def _output_options() -> ArgumentParser:
 def _model_options() -> ArgumentParser:
     parser = ArgumentParser(add_help=False)
     parser.add_argument("model", metavar="MODEL", help="a .bif, .uai, .mln or .kb file, or the name of an example")
+    parser.add_argument("--dialect", choices=DIALECTS, help="read rules as this tool does")
     evidence = parser.add_argument_group("evidence (each may be repeated)")
     evidence.add_argument("--given", action="append", metavar="FORMULA", help="what is known")
-    evidence.add_argument("--evidence", action="append", metavar="FILE", help="a .evid or .db file")
+    evidence.add_argument(
+        "--evidence",
+        action="append",
+        metavar="FILE",
+        help="a .evid or .db file, or a table of facts: Friends=friends.csv",
+    )
+    evidence.add_argument("--database", type=int, metavar="N", help="which of those that --- separates in a .db file")
     evidence.add_argument(
         "--closed", action="append", metavar="PRED,...", help="predicates that are false unless listed"
     )
+    evidence.add_argument("--open", action="append", metavar="PRED,...", help="predicates that are not closed")
     evidence.add_argument("--do", action="append", metavar="A=a", help="set a variable from outside; needs --causal")
     evidence.add_argument("--causal", action="store_true", help="declare that the network's arrows are causes")
     budget = parser.add_argument_group("budget")

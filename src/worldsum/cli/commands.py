@@ -8,13 +8,15 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import PurePath
 from typing import Any
 
 import worldsum as ws
-from worldsum.cli.output import Report, number
+from worldsum.cli.output import Report, number, printable
 from worldsum.errors import nearest
 from worldsum.examples import DESCRIPTIONS
+from worldsum.formats.files import write_text
 from worldsum.logic.syntax import unquoted
 from worldsum.models.model import Model
 from worldsum.models.numeric import Answer
@@ -37,9 +39,12 @@ def query(model: Model, options: Namespace) -> Report:
     return Report(data, lambda: [(title, answer)], verdict=_caveat(answer))
 
 
-def marginals(model: Model, options: Namespace) -> Report:
+def marginals(model: Model, options: Namespace) -> Report | None:
     """the distribution of each variable"""
     answer = model.marginals(_names(options.targets, model) or None, _given(options), **_budget(options))
+    if options.layout:
+        _lay_out(answer, options)
+        return None
     shares = {name: {str(state): share for state, share in states.items()} for name, states in answer.items()}
     errors = {name: {state: share.error for state, share in states.items()} for name, states in shares.items()}
     data = {"marginals": shares, "errors": errors, "exact": answer.exact, "method": answer.method}
@@ -51,10 +56,13 @@ def marginals(model: Model, options: Namespace) -> Report:
     )
 
 
-def best_world(model: Model, options: Namespace) -> Report:
+def best_world(model: Model, options: Namespace) -> Report | None:
     """the most likely world"""
     over = _names(options.over, model) or None
     worlds = model.top(1 if options.top is None else options.top, over, _given(options), **_budget(options))
+    if options.layout:
+        _lay_out(worlds[0], options)
+        return None
     described = [{"assignment": _texts(world), "log_weight": world.log_weight} for world in worlds]
     data = {**described[0], "upper_bound": worlds[0].upper_bound, "exact": worlds[0].exact}
     rows = [(name, *(str(world[name]) for world in worlds)) for name in worlds[0]]
@@ -129,8 +137,9 @@ def predict(model: Model, options: Namespace) -> Report | None:
 
 def info(model: Model, options: Namespace) -> Report:
     """describe a model, and what an exact answer would cost"""
-    sizes = [len(states) for states in model.variables.values()]
-    data: dict[str, Any] = {"kind": model.kind, "variables": len(sizes), "most_states": max(sizes, default=0)}
+    is_logical = isinstance(model, ws.MarkovLogic | ws.KnowledgeBase)  # its atoms may be too many to list
+    most_states = 2 if is_logical else max(map(len, model.variables.values()), default=0)
+    data: dict[str, Any] = {"kind": model.kind, "variables": len(model.variables), "most_states": most_states}
     if isinstance(model, ws.BayesNet):
         data |= {"arrows": sum(map(len, model.parents.values())), "causal": model.is_causal}
     elif isinstance(model, ws.MarkovNet):
@@ -164,17 +173,40 @@ def examples() -> Report:
 def run(options: Namespace) -> Report | None:
     if options.command is examples:
         return examples()
+    if getattr(options, "layout", None) and (options.json or getattr(options, "top", None)):
+        raise ws.Error("--layout goes with neither --json nor --top")
     model = _model(options)
     report: Report | None = options.command(model, options)
-    return report and report._replace(data={**report.data, "closed": list(model.closed)})
+    closed = model._closed_for(next(filter(None, map(vars(options).get, ("formula", "targets", "over"))), None))
+    note = f"Closed, so false unless listed: {', '.join(closed)}." if closed and options.command is not info else ""
+    if report is None:
+        print(printable(note), file=sys.stderr, end="\n" if note else "")
+        return None
+    return report._replace(data={**report.data, "closed": list(closed)}, verdict=f"{report.verdict} {note}".strip())
+
+
+def _lay_out(answer: ws.Marginals | ws.World, options: Namespace) -> None:
+    from worldsum.formats.tables import table_writer
+
+    if options.layout == "table":
+        with table_writer(options.output or sys.stdout.buffer) as write:
+            write(answer.to_frame("arrow"))
+    else:
+        with write_text(options.output) if options.output else nullcontext(sys.stdout) as file:
+            file.write(answer.to_alchemy())
+    if not answer.exact:
+        error = "is unknown" if answer.error is None else f"is at most {answer.error:.2g}"
+        print(f"An estimate by {answer.method}. Its error {error}.", file=sys.stderr)
 
 
 def _model(options: Namespace) -> Model:
     name = options.model
     if name in DESCRIPTIONS and not os.path.isfile(name):
+        if options.dialect:
+            raise ws.Error(f"--dialect is for a rule file, and '{name}' is an example")
         model = ws.example(name)
     elif os.path.exists(name) or "." in name:
-        model = ws.load(name)
+        model = ws.load(name, options.dialect)
     else:
         meant = nearest(name, DESCRIPTIONS)
         raise ws.Error(
@@ -186,9 +218,18 @@ def _model(options: Namespace) -> Model:
             raise ws.Error(f"--causal and --do need a Bayesian network, and this is a {model.kind}")
         model = model.causal() if options.causal else model
         model = model.do(", ".join(options.do)) if options.do else model
+    if options.database is not None and not (options.evidence and isinstance(model, ws.MarkovLogic | ws.KnowledgeBase)):
+        raise ws.Error("--database picks one from a .db file, which --evidence must name")
     for path in options.evidence or ():
-        model = model.observe(PurePath(path))
-    return model.observe(closed=_names(options.closed)) if options.closed else model
+        predicate, equals, table = path.partition("=")
+        if not isinstance(model, ws.MarkovLogic | ws.KnowledgeBase):
+            model = model.observe(PurePath(path))
+        elif equals and not os.path.exists(path):
+            model = model.observe({predicate: PurePath(table)})
+        else:
+            model = model.observe(PurePath(path), database=options.database)
+    closed, opened = _names(options.closed), _names(options.open)
+    return model.observe(closed=closed, open=opened) if closed or opened else model
 
 
 def _given(options: Namespace) -> str | None:

@@ -72,7 +72,7 @@ class _Reader:
         kinds, widths, arguments = [], [], []
         for first_line, its_heads, insides, rests in self._batches():
             kinds.append(np.fromiter(map(heads.__getitem__, its_heads), np.int32))
-            widths.append(np.fromiter(map(str.count, insides, repeat(",")), np.int32) + 1)
+            widths.append(np.fromiter(map(str.count, insides, repeat(",")), np.int64) + 1)
             arguments.append(",".join(insides))
             self._others.update(compress(count(first_line), rests))
         spellings, cells = _encoded(arguments)

@@ -68,7 +68,10 @@ def write(model: Model) -> str:
         rule.text if rule.weight is None else f"{rule.text}." if rule.weight == HARD else f"{rule.weight!r} {rule.text}"
         for rule in model._theory.rules
     ]
-    return "\n\n".join("\n".join(lines) for lines in (domains, declarations, rules) if lines) + "\n"
+    text = "\n\n".join("\n".join(lines) for lines in (domains, declarations, rules) if lines) + "\n"
+    if model._theory.dialect:
+        type(model)(Source(text, "the rules to be saved"))  # a clause may have lost the atom that typed a variable
+    return text
 
 
 def _declaration(name: str, theory: Theory) -> str:

@@ -141,8 +141,22 @@ class Marginals(_Chances[str, Distribution]):
         shares = self._shares if self.exact else [self._at(cell) for cell in range(len(self._shares))]
         return {name: dict(zip(labels, shares[first : first + len(labels)])) for name, labels, first in self._spans()}
 
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """A row for each state of each target, with columns variable, state and probability."""
+    def to_alchemy(self) -> str:
+        """Alchemy's results: a line such as `Smokes(Bob) 0.73` for each atom that the facts leave unknown."""
+        from worldsum.models.relations import alchemy_results
+
+        return alchemy_results(self._targets, self.array[1::2])
+
+    def to_frame(self, backend: str = "pandas", predicate: str | None = None) -> Any:
+        """A row for each state of each target, with columns variable, state and probability.
+
+        For one `predicate`, named or the only one here: a row for each atom, with a column for each argument.
+        """
+        from worldsum.models.relations import only_predicate, relation
+
+        if predicate := predicate or only_predicate(self._targets):
+            errors = {} if self.exact else {"error": self.errors[1::2]}
+            return relation(self._targets, predicate, {"probability": self.array[1::2], **errors}, backend)
         pairs = [(name, str(label)) for name, labels, _ in self._spans() for label in labels]
         return self._frame({"variable": [name for name, _ in pairs], "state": [state for _, state in pairs]}, backend)
 
@@ -204,6 +218,18 @@ class World(_Table[str, State]):
 
     def __len__(self) -> int:
         return len(self._states)
+
+    def to_alchemy(self) -> str:
+        """Alchemy's results: a line such as `Smokes(Bob) 1` for each atom that the facts leave unknown."""
+        from worldsum.models.relations import alchemy_results
+
+        return alchemy_results(self._states, np.array(list(self._states.values()), bool))
+
+    def to_frame(self, backend: str = "pandas", predicate: str | None = None) -> Any:
+        """A row for each atom of a predicate, with a column for each argument and one for its truth."""
+        from worldsum.models.relations import relation
+
+        return relation(self._states, predicate, {"truth": np.array(list(self._states.values()), bool)}, backend)
 
 
 class BestWorld(World):

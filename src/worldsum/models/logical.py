@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, Unpack
+from typing import Any, ClassVar, Self, TypeVar, Unpack
 
 import numpy as np
 
-from worldsum.errors import Error, ModelError
+from worldsum.errors import Error, ModelError, unknown
 from worldsum.factors.graph import FactorGraph
 from worldsum.grounding.facts import NewFacts
 from worldsum.grounding.lowering import Lowered, lower
 from worldsum.grounding.reading import read_theory
 from worldsum.inference.evidence import Evidence
 from worldsum.logic.syntax import Source
-from worldsum.models.answers import BestWorld, Cost, Entailment, Joint, LogZ, Marginals, Probability
+from worldsum.models.answers import BestWorld, Cost, Entailment, Joint, Marginals
 from worldsum.models.atom_sets import AtomSet
 from worldsum.models.atoms import Atoms
 from worldsum.models.focus import Focus, focus, mentioned, queried
 from worldsum.models.model import Model, Options, Path, Structure
+from worldsum.models.numeric import Answer, LogZ, Probability
 from worldsum.models.observing import read_formula, read_mapping, read_table
 from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
-from worldsum.runtime.budget import Budget, make_budget, whole_number
+from worldsum.runtime.budget import Budget, budget_from, whole_number
 from worldsum.runtime.cache import Cache
+
+AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
 
 class LogicalModel(Model):
@@ -107,7 +111,7 @@ class LogicalModel(Model):
     ) -> Self:
         """Without what cannot affect the answer, and in Alchemy's dialect with the query's predicates open."""
         theory, predicates = self._theory, self._theory.predicates
-        memory = make_budget(options["memory"]).memory if "memory" in options else None
+        memory = budget_from({"memory": options["memory"]}).memory if "memory" in options else None
         reopened = self._presumed and self._presumed & queried(asked, predicates)
         relevant = None if whole or asked is None else mentioned([asked, given, *self._other_evidence], predicates)
         key = reopened, relevant
@@ -119,29 +123,36 @@ class LogicalModel(Model):
             same, self._rebuilt(_theory=part, _unused=unused, _memory=memory)
         )
 
+    def _closed_for(self, question: object) -> tuple[str, ...]:
+        return self._focused({}, question, whole=True).closed
+
+    def _labelled(self, answer: AnyAnswer) -> AnyAnswer:
+        answer._closed = self.closed  # type: ignore[attr-defined]
+        return answer
+
     # Each question goes to the part of the model that it needs.
 
     def prob(self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]) -> Probability:
         part = self._focused(options, query, given)
-        return super(LogicalModel, part).prob(query, given, **options)
+        return part._labelled(super(LogicalModel, part).prob(query, given, **options))
 
     def marginals(self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]) -> Marginals:
         part = self._focused(options, targets := _listed(targets), given)
-        return super(LogicalModel, part).marginals(targets, given, **options)
+        return part._labelled(super(LogicalModel, part).marginals(targets, given, **options))
 
     def joint(self, targets: Names, given: Given = None, **options: Unpack[Options]) -> Joint:
         part = self._focused(options, targets := name_list(targets, "targets"), given)
-        return super(LogicalModel, part).joint(targets, given, **options)
+        return part._labelled(super(LogicalModel, part).joint(targets, given, **options))
 
     def log_z(self, given: Given = None, **options: Unpack[Options]) -> LogZ:
         part = self._focused(options)
-        return super(LogicalModel, part).log_z(given, **options)
+        return part._labelled(super(LogicalModel, part).log_z(given, **options))
 
     def top(
         self, k: int, over: Names | None = None, given: Given = None, **options: Unpack[Options]
     ) -> list[BestWorld]:
         part = self._focused(options, over := _listed(over), whole=True)
-        return super(LogicalModel, part).top(k, over, given, **options)
+        return list(map(part._labelled, super(LogicalModel, part).top(k, over, given, **options)))
 
     def sample(
         self, n: int, given: Given = None, seed: int | None = None, backend: str = "pandas", **options: Any
@@ -178,12 +189,18 @@ class LogicalModel(Model):
 
         new, description = NewFacts(), ""
         predicates = self._theory.predicates
-        tables = [name for name in evidence if predicates.get(name)] if isinstance(evidence, Mapping) else []
+        tables = (
+            [name for name in evidence if predicates.get(name) or _is_table(evidence[name])]
+            if isinstance(evidence, Mapping)
+            else []
+        )
         if database is not None:
             new = read_database(evidence, self, whole_number("database", database, least=1))
             description = f"database {database} of {evidence}"
         elif isinstance(evidence, Mapping) and tables:
             for name in tables:
+                if not predicates.get(name):
+                    raise unknown("predicate with arguments", name, filter(predicates.get, predicates))
                 read_table(name, row_batches(_as_table(evidence[name], name)), self._theory, new)
             description = f"the table of {', '.join(tables)}"
         else:
@@ -250,6 +267,10 @@ class MarkovLogic(LogicalModel):
 def _listed(targets: Names | None) -> list[str] | None:
     """An iterator can be read only once."""
     return None if targets is None else name_list(targets, "targets")
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, os.PathLike) or hasattr(value, "columns")
 
 
 def _as_table(table: Any, predicate: str) -> Any:

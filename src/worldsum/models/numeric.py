@@ -18,6 +18,11 @@ class Answer:
         return getattr(self, "_method", EXACT)
 
     @property
+    def closed(self) -> tuple[str, ...]:
+        """The predicates whose atoms were taken to be false unless the evidence listed them."""
+        return getattr(self, "_closed", ())
+
+    @property
     def exact(self) -> bool:
         return self.method in (EXACT, "lifted")
 
@@ -28,7 +33,7 @@ class Answer:
 
 
 class _Number(float, Answer):
-    __slots__ = ("_error", "_method")
+    __slots__ = ("_closed", "_error", "_method")
     _error: float
     _method: str
 

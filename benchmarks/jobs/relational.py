@@ -1,0 +1,139 @@
+"""Markov logic: the smokers task, the standard data sets, and every program that the peers ship."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.isolation import Failure, isolated
+from benchmarks.report import Section, Target, at_least, at_most, duration, megabytes
+from benchmarks.run import Run
+from benchmarks.sides.relational import Outcome, Program
+from benchmarks.smokers import Smokers
+
+ALCHEMY_SECONDS = {"smokers": 105, "grounding": 20, "best world": 24}
+COUPLING, REFERENCE_SWEEPS, TIMEOUT = 0.55, 20_000, 600
+SAME = ("SameBib", "SameAuthor", "SameTitle", "SameVenue")
+# For each folder: its dialect, its facts, and what is asked.
+FOLDERS: dict[str, tuple[str | None, str, tuple[str, ...]]] = {
+    "alchemy-smoking": ("alchemy", "smoking-test.db", ("Smokes", "Cancer")),
+    "alchemy-univ": ("alchemy", "", ()),
+    "alchemy2-exdata": ("alchemy", "", ()),
+    "cora-er": ("alchemy", "facts.db.gz", SAME),
+    "imdb": ("alchemy", "imdb_fold1.db", ("workedUnder",)),
+    "kinship": ("alchemy", "facts.db", ("male",)),
+    "kinship-5000": ("alchemy", "facts.db.gz", ("male",)),
+    "pracmln-alarm": ("pracmln", "query1.db", ("alarm", "burglary")),
+    "pracmln-hmm": ("pracmln", "obs_test.db", ("state",)),
+    "pracmln-meals": ("pracmln", "query1.db", ("consumesAnyIn", "usesAnyIn")),
+    "pracmln-object-recognition": ("pracmln", "test.db", ("object",)),
+    "pracmln-smokers": ("pracmln", "smoking-test.db", ("Smokes", "Cancer")),
+    "pracmln-taxonomies": ("pracmln", "evidence.db", ("has_sense", "action_role")),
+    "pracmln-tweety": ("pracmln", "query1.db", ()),
+    "tuffy-class": ("tuffy", "evidence.db.gz", ("category",)),
+    "tuffy-cse": ("tuffy", "evidence.db", ("advisedBy",)),
+    "tuffy-rc1000": ("tuffy", "evidence.db", ("category",)),
+    "tuffy-smoke": ("tuffy", "evidence.db", ("Cancer",)),
+    "uwcse": ("alchemy", "facts.db", ("advisedBy",)),
+    "webkb": ("alchemy", "corn.db", ()),
+}
+CLOSED = {"kinship-5000": ("child", "wife"), "pracmln-hmm": ("seq",)}
+
+
+def _call(function: str, *arguments: Any) -> Outcome | str:
+    return isolated("relational", function, *arguments, timeout=TIMEOUT, capped=False)
+
+
+def _program(run: Run, name: str) -> Program:
+    rules, folder = run.data / "mln" / name, name.partition("/")[0]
+    dialect, facts, targets = FOLDERS.get(folder, (None, "", ()))
+    return Program(rules, rules.with_name(facts) if facts else None, dialect, targets, CLOSED.get(folder, ()))
+
+
+def _row(section: Section, name: str, outcome: Outcome | str) -> Outcome | None:
+    if isinstance(outcome, str):
+        section.rows.append([name, "", "", outcome])
+        return None
+    section.rows.append([name, duration(outcome.seconds), megabytes(outcome.peak_bytes), outcome.note])
+    return outcome
+
+
+def _within(text: str, outcome: Outcome | None, gigabytes: int) -> Target:
+    measured = megabytes(outcome.peak_bytes) if outcome else "no answer"
+    return Target(f"{text}: within {gigabytes} GB", measured, bool(outcome and outcome.peak_bytes <= gigabytes * 1e9))
+
+
+def _mean_distance(results: Path, reference: dict[str, float]) -> float:
+    found = dict(line.split() for line in results.read_text().splitlines())
+    return float(np.mean([abs(float(found[atom]) - share) for atom, share in reference.items()]))
+
+
+def smokers(run: Run) -> Section:
+    note = (
+        "From files to a results file, in a new process with compiled kernels on disk. The baseline is Alchemy 1's "
+        f"MC-SAT, measured once on this kind of machine and not in this run: about {ALCHEMY_SECONDS['smokers']} s "
+        "for 10,000 people, extrapolated from a run that was stopped."
+    )
+    section, results = Section("Smokers", note, ["Task", "Time", "Memory", "Answer"]), run.scratch / "results"
+
+    def measure(people: int, coupling: float = COUPLING, **options: Any) -> tuple[Smokers, Outcome | None]:
+        task = Smokers.draw(people, coupling)
+        name = f"{people:,} people, coupling {coupling}" + "".join(f", {key}={value}" for key, value in options.items())
+        return task, _row(section, name, _call("marginals", Program(*task.write(run.scratch)), results, options))
+
+    measure(1_000, seconds=1)  # compiles whatever is not on disk yet
+    section.rows.clear()
+    task, outcome = measure(10_000, seconds=2)
+    if outcome:
+        distance = _mean_distance(results, task.reference(REFERENCE_SWEEPS))
+        section.targets += [
+            at_least("Smokers, 10,000 people, against MC-SAT", ALCHEMY_SECONDS["smokers"] / outcome.seconds, 30),
+            Target("Smokers, 10,000 people: mean error under 0.003", f"{distance:.4f}", distance < 0.003),
+        ]
+    task, outcome = measure(10_000, 2 * COUPLING, seconds=5)
+    if outcome:
+        distance = _mean_distance(results, task.reference(REFERENCE_SWEEPS))
+        honest = distance < 0.01 or math.isnan(outcome.mean_error) or distance <= outcome.mean_error
+        measured = f"off by {distance:.4f}, with a stated error of {outcome.mean_error:.4f}"
+        section.targets.append(Target("Smokers with two modes: right, or says that it is not", measured, honest))
+    # Equal sampling, since a deadline would make any two sizes take equally long.
+    small, large = (measure(people, samples=200, seconds=TIMEOUT)[1] for people in (100_000, 1_000_000))
+    section.targets += [
+        _within("Smokers, a million people", large, 4),
+        at_most("Smokers, time of ten times the people", small and large and large.seconds / small.seconds, 12),
+    ]
+    return section
+
+
+def datasets(run: Run) -> Section:
+    note = (
+        f"The baselines on UW-CSE are Alchemy 1's, not measured in this run: {ALCHEMY_SECONDS['grounding']} s to "
+        f"ground and {ALCHEMY_SECONDS['best world']} s for a best world. In kinship-5000, child and wife are closed."
+    )
+    section = Section("Relational data sets", note, ["Task", "Time", "Memory", "Answer"])
+    cse = _program(run, "tuffy-cse/prog.mln")
+    _call("best_world", cse, {"seconds": 1})  # compiles whatever is not on disk yet
+    calls = {"grounding": (20, "grounding", cse), "best world": (10, "best_world", cse, {"seconds": 1})}
+    for task, (goal, *call) in calls.items():
+        outcome = _row(section, f"tuffy-cse, {task}", _call(*call))
+        ratio = outcome and ALCHEMY_SECONDS[task] / outcome.seconds
+        section.targets.append(at_least(f"tuffy-cse, {task}, against Alchemy", ratio, goal))
+    for name in ("tuffy-class/prog.mln", "kinship-5000/rules.mln", "cora-er/S1/rules.mln"):
+        outcome = _call("marginals", _program(run, name), run.scratch / "results", {"memory": "8GB"})
+        section.targets.append(_within(f"{name}, marginals", _row(section, name, outcome), 8))
+    return section
+
+
+def programs(run: Run) -> Section:
+    note = "Marginals of each program, with `seconds=2`. [Each refusal's reason](migrating.md#what-is-refused)."
+    section = Section("The peers' programs", note, ["Program", "Time", "Memory", "Answer, or refusal"])
+    failures = 0
+    for name in sorted(str(path.relative_to(run.data / "mln")) for path in (run.data / "mln").rglob("*.mln*")):
+        outcome = _call("marginals", _program(run, name), run.scratch / "results", {"seconds": 2})
+        failures += isinstance(outcome, Failure)
+        _row(
+            section, name, outcome.replace(f"{run.data / 'mln' / name}, ", "") if isinstance(outcome, str) else outcome
+        )
+    section.targets.append(Target("Every program runs, or is refused by name", f"{failures} do neither", not failures))
+    return section

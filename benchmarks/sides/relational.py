@@ -1,0 +1,53 @@
+"""worldsum on Markov logic programs, from files to results."""
+
+import resource
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import worldsum as ws
+
+
+class Program(NamedTuple):
+    rules: Path
+    facts: Path | None = None
+    dialect: str | None = None
+    targets: tuple[str, ...] = ()
+    closed: tuple[str, ...] = ()
+
+    def load(self) -> Any:
+        model = ws.load(self.rules, self.dialect)
+        return model.observe(self.facts, closed=self.closed, open=self.targets)
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    note: str
+    mean_error: float = 0.0
+
+
+def _outcome(start: float, note: str, mean_error: float = 0.0) -> Outcome:
+    return Outcome(perf_counter() - start, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, note, mean_error)
+
+
+def marginals(program: Program, results: Path, options: dict[str, Any]) -> Outcome | str:
+    """Or the words of a refusal."""
+    start = perf_counter()
+    try:
+        answer = program.load().marginals(program.targets or None, seed=1, **options)
+    except ws.Error as refusal:
+        return str(refusal).partition("\n")[0]
+    results.write_text(answer.to_alchemy())
+    return _outcome(start, f"{len(answer):,} atoms, {answer.method}", float(answer.errors.mean()) if answer else 0.0)
+
+
+def grounding(program: Program) -> Outcome:
+    start = perf_counter()
+    return _outcome(start, f"{len(program.load()._lower()):,} factors")
+
+
+def best_world(program: Program, options: dict[str, Any]) -> Outcome:
+    start = perf_counter()
+    world = program.load().most_likely(seed=1, **options)
+    return _outcome(start, f"log weight {world.log_weight:.2f}, none above {world.upper_bound:.2f}")
