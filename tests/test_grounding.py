@@ -173,3 +173,11 @@ def test_a_small_task_does_not_import_duckdb(folder):
     script = "import sys, worldsum as ws; ws.example('smokers').observe('f.db').log_z(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"duckdb", "pandas", "pyarrow"}.intersection(modules)
+
+
+@pytest.mark.parametrize(
+    "facts, words", [("At(A, P), At(A, Q)", "the ! in the declaration of At"), ("At(A, R)", "rule at rules, line 2")]
+)
+def test_impossible_facts_name_what_they_break(facts, words, grounder):
+    with pytest.raises(ws.ImpossibleEvidence, match=words):
+        ws.MarkovLogic("At(person, place!)\n!At(x, R).").observe(facts).marginals()

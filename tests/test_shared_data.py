@@ -63,3 +63,20 @@ def test_uai_references(compiled, name):
     if (reference := Path(f"{stem}.MAR")).exists():
         got = [number for states in model.marginals().values() for number in (len(states), *states.values())]
         np.testing.assert_allclose(got, np.array(reference.read_text().split()[2:], float), atol=5e-6)
+
+
+@pytest.mark.parametrize(
+    "rules, facts, dialect, atom",
+    [
+        ("tuffy-smoke/prog.mln", "evidence.db", "tuffy", "Cancer(Bob)"),
+        ("tuffy-cse/prog.mln", "evidence.db", "tuffy", None),
+        ("kinship/S1/rules.mln", "facts.db", "alchemy", None),
+        ("pracmln-hmm/alternative.mln", "obs_test.db", "pracmln", "state(t1,V)"),
+        ("pracmln-alarm/alarm-noisyor.mln", "query1.db", "pracmln", "alarm(James)"),
+        ("alchemy-univ/univ-empty.mln", "univ-train.func", "alchemy", "student(Ada)"),
+    ],
+)
+def test_the_peers_programs(rules, facts, dialect, atom):
+    path = DATA / "mln" / rules
+    model = ws.load(path, dialect).observe(path.with_name(facts))
+    assert 0 < model.prob(atom) < 1 if atom else len(model._lower()) > 1

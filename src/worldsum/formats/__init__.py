@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Each module has `read(source)` and `write(model)`; for evidence, `read` takes the model too.
 _MODEL_FORMATS = {".bif": "bif", ".uai": "uai", ".mln": "mln", ".kb": "kb"}
-_EVIDENCE_FORMATS = {".evid": "evid", ".db": "db"}
+_EVIDENCE_FORMATS = {".evid": "evid", ".db": "db", ".func": "db"}
 
 
 def load(path: Path, dialect: str | None = None) -> Model:

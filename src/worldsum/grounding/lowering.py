@@ -41,6 +41,7 @@ _LEAST_DATABASE_BYTES = 256 * 10**6
 class Lowered(NamedTuple):
     graph: FactorGraph
     groups: list[Codes]  # the atoms of each ground formula that is too wide for one factor
+    broken: str  # what the facts alone make false, if that was seen
 
 
 def lower(numbering: Numbering, budget: Budget) -> Lowered:
@@ -51,6 +52,7 @@ def lower(numbering: Numbering, budget: Budget) -> Lowered:
     most_plain = PLAIN_THEORY if sum(sizes) <= PLAIN_THEORY else PLAIN_RULE
     ledger = _Ledger(numbering, budget)
     formulas: dict[tuple[int, bool], list[tuple[Codes, Floats]]] = defaultdict(list)
+    broken = ""
     with closing(Joiner(numbering, lambda: max(budget.total_bytes(), _LEAST_DATABASE_BYTES))) as joiner:
         joined = {
             index: JoinedRule(rule.formula, numbering, joiner, shapes, partial(ledger.charge, rule))
@@ -64,6 +66,8 @@ def lower(numbering: Numbering, budget: Budget) -> Lowered:
             for shape, scopes, counts in (
                 joined[index].groundings() if index in joined else _tried(rule, numbering, shapes)
             ):
+                if hard and shape == FALSE:
+                    broken = broken or f"the hard rule at {theory.source.place(rule.offset)}"
                 formulas[shape, hard].append((scopes, counts if hard else counts * (rule.weight or 0)))
 
     assembly = Assembly(numbering.count + 2 * bool(theory.closed))
@@ -72,8 +76,13 @@ def lower(numbering: Numbering, budget: Budget) -> Lowered:
         assembly.add(shapes.propositions[shape], scopes, None if hard else weights)
     _add_facts(assembly, numbering)
     for predicate in theory.exclusive:
-        _add_exclusion(assembly, numbering, predicate)
-    return Lowered(assembly.build(), assembly.groups)
+        if not _add_exclusion(assembly, numbering, predicate):
+            broken = (
+                broken or f"the {'!' if theory.exclusive[predicate].exactly else '?'} in the declaration of {predicate}"
+            )
+    if broken or any(listed.clash for listed in numbering.listed.values()):
+        assembly.add(False, np.zeros((1, 0), np.int32), None)
+    return Lowered(assembly.build(), assembly.groups, broken)
 
 
 def _tried(rule: Rule, numbering: Numbering, shapes: Shapes) -> Iterator[tuple[int, Codes, Floats]]:
@@ -87,8 +96,6 @@ def _tried(rule: Rule, numbering: Numbering, shapes: Shapes) -> Iterator[tuple[i
 
 
 def _add_facts(assembly: Assembly, numbering: Numbering) -> None:
-    if any(listed.clash for listed in numbering.listed.values()):
-        assembly.add(False, np.zeros((1, 0), np.int32), None)
     for truth in (FALSE, TRUE) if numbering.theory.closed else ():
         allowed = IS_TRUE if truth else IS_TRUE[::-1]
         assembly.add(Test(0, allowed), np.array([[numbering.count + truth]], np.int32), None)
@@ -97,26 +104,25 @@ def _add_facts(assembly: Assembly, numbering: Numbering) -> None:
             assembly.add_chances(numbering.variables(predicate, pack(rows, numbering.sizes[predicate])), chances)
 
 
-def _add_exclusion(assembly: Assembly, numbering: Numbering, predicate: str) -> None:
-    """One atom is true, or at most one, among those that agree on the unmarked arguments."""
+def _add_exclusion(assembly: Assembly, numbering: Numbering, predicate: str) -> bool:
+    """One atom is true, or at most one, among those that agree on the unmarked arguments. False if none can be."""
     positions, exactly = numbering.theory.exclusive[predicate]
     sizes = numbering.sizes[predicate]
     others = [position for position in range(len(sizes)) if position not in positions]
     rows = numbering.rows_with(predicate, frozenset([TRUE, UNKNOWN]))
     found, owners = distinct(rows[:, others])
-    if exactly and len(found) < math.prod(sizes[position] for position in others):
-        assembly.add(False, np.zeros((1, 0), np.int32), None)
     variables = numbering.variables(predicate, pack(rows, sizes))
     true = numbering.truths[variables] == TRUE
     trues = np.bincount(owners[true], minlength=len(found))
-    if np.any(trues > 1):
-        assembly.add(False, np.zeros((1, 0), np.int32), None)
+    if np.any(trues > 1) or (exactly and len(found) < math.prod(sizes[position] for position in others)):
+        return False
     assembly.add(Test(0, IS_TRUE[::-1]), variables[~true & (trues[owners] > 0), None], None)
     order = np.argsort(owners, kind="stable")
     order = order[trues[owners[order]] == 0]
     for _, members in ragged(owners[order], len(found)):
         if members.shape[1]:
             assembly.add_one_of(variables[order[members]], exactly)
+    return True
 
 
 def _check_rules(numbering: Numbering) -> None:

@@ -144,8 +144,10 @@ class Parser:
         if self.accept("+"):
             return self.name(wanted)._replace(mark="+")
         name = self.term(wanted)
+        while self.peek().text == "!" and self.peek(1)[::2] == ("name", self.end_of_last_token() + 1):
+            name = name._replace(text=name.text + self.take().text + self.take().text)  # pracmln allows `ja!_`
         if self._dialect == "tuffy" and self.accept("name"):  # `person who` names the argument
-            name = name._replace(mark=" ")
+            name = name._replace(mark=" ")  # any mark is refused outside a declaration
         return name._replace(mark=self.take().text) if self.peek().text in ("!", "?") else name
 
     def formula(self, loosest: int = 1) -> Formula:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack
 
 import numpy as np
 
-from worldsum.errors import Error, ModelError, unknown
+from worldsum.errors import Error, ImpossibleEvidence, ModelError, unknown
 from worldsum.factors.graph import FactorGraph
 from worldsum.grounding.facts import NewFacts
 from worldsum.grounding.lowering import Lowered, lower
@@ -91,7 +91,7 @@ class LogicalModel(Model):
         return self._lowered.graph
 
     def _structure(self) -> Structure:
-        graph, wide = self._lowered
+        graph, wide, _ = self._lowered
         count = len(self._vocabulary.states)
         scopes = [
             scope for factor in range(len(graph)) if max(scope := graph.scope(factor).tolist(), default=0) < count
@@ -173,6 +173,10 @@ class LogicalModel(Model):
     ) -> Cost:
         part = self._focused(options, targets := _listed(targets), given, whole=question != "marginals")
         return super(LogicalModel, part).plan(question, targets, given, search_seconds=search_seconds, **options)
+
+    def _impossible(self, *evidence: object) -> ImpossibleEvidence:
+        error, lowered = super()._impossible(*evidence), vars(self).get("_lowered")  # never ground just to say why
+        return ImpossibleEvidence(f"{error}. The facts break {lowered.broken}") if lowered and lowered.broken else error
 
     def _has_evidence(self) -> bool:
         return bool(self._theory.facts or self._other_evidence)
