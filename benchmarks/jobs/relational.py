@@ -13,7 +13,7 @@ from benchmarks.sides.relational import Outcome, Program
 from benchmarks.smokers import Smokers
 
 ALCHEMY_SECONDS = {"smokers": 105, "grounding": 20, "best world": 24}
-COUPLING, REFERENCE_SWEEPS, TIMEOUT = 0.55, 20_000, 600
+COUPLING, REFERENCE_SWEEPS, TIMEOUT = 0.55, 20_000, 180
 SAME = ("SameBib", "SameAuthor", "SameTitle", "SameVenue")
 # For each folder: its dialect, its facts, and what is asked.
 FOLDERS: dict[str, tuple[str | None, str, tuple[str, ...]]] = {
@@ -98,7 +98,7 @@ def smokers(run: Run) -> Section:
         measured = f"off by {distance:.4f}, with a stated error of {outcome.mean_error:.4f}"
         section.targets.append(Target("Smokers with two modes: right, or says that it is not", measured, honest))
     # Equal sampling, since a deadline would make any two sizes take equally long.
-    small, large = (measure(people, samples=200, seconds=TIMEOUT)[1] for people in (100_000, 1_000_000))
+    small, large = (measure(people, method="gibbs", samples=100, seconds=100)[1] for people in (100_000, 1_000_000))
     section.targets += [
         _within("Smokers, a million people", large, 4),
         at_most("Smokers, time of ten times the people", small and large and large.seconds / small.seconds, 12),
@@ -126,7 +126,7 @@ def datasets(run: Run) -> Section:
 
 
 def programs(run: Run) -> Section:
-    note = "Marginals of each program, with `seconds=2`. [Each refusal's reason](migrating.md#what-is-refused)."
+    note = "Marginals of each program, with `seconds=2`. [Each refusal's reason](../migrating.md#what-is-refused)."
     section = Section("The peers' programs", note, ["Program", "Time", "Memory", "Answer, or refusal"])
     failures = 0
     for name in sorted(str(path.relative_to(run.data / "mln")) for path in (run.data / "mln").rglob("*.mln*")):

@@ -12,7 +12,7 @@ from worldsum.errors import Error, listing
 from worldsum.formats.files import extension_of, read_text, write_text
 
 if TYPE_CHECKING:
-    from worldsum.models.frames import Rows
+    from worldsum.models.frames import RowReader, Rows
     from worldsum.models.model import Model, Path
     from worldsum.models.scoring import Scorer
 
@@ -64,12 +64,12 @@ def read_database(path: Any, model: Model, number: int) -> Any:
     return _format(path, {".db": "db"}, "several databases").read(read_text(path), model, number)
 
 
-def row_batches(rows: Any) -> Iterator[Rows]:
+def row_batches(scorer: RowReader, rows: Any) -> Iterator[Rows]:
     """A frame as one batch, or a file as several; always at least one."""
     from worldsum.formats.tables import read_table
     from worldsum.models.frames import Rows
 
-    return read_table(rows) if isinstance(rows, str | os.PathLike) else iter([Rows(rows)])
+    return read_table(rows, scorer) if isinstance(rows, str | os.PathLike) else iter([Rows(rows)])
 
 
 def score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
@@ -77,13 +77,13 @@ def score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
     from worldsum.formats.tables import table_writer
 
     if not isinstance(rows, str | os.PathLike) and output is None:
-        frame = scorer.predict(next(row_batches(rows)))
+        frame = scorer.predict(next(row_batches(scorer, rows)))
         scorer.finish()
         return frame
     frames: list[Any] = []
     try:
         with nullcontext(frames.append) if output is None else table_writer(output) as write:
-            for number, batch in enumerate(row_batches(rows)):
+            for number, batch in enumerate(row_batches(scorer, rows)):
                 had_errors, frame = scorer.has_errors, scorer.predict(batch)
                 if number and had_errors != scorer.has_errors:
                     raise _NewColumns

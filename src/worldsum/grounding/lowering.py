@@ -13,7 +13,7 @@ import numpy as np
 
 from worldsum.errors import ModelError, TooLarge
 from worldsum.factors.gates import MOST_CELLS
-from worldsum.factors.graph import FactorGraph
+from worldsum.factors.graph import FactorGraph, sum_of_logs
 from worldsum.grounding import plain
 from worldsum.grounding.assembly import Assembly
 from worldsum.grounding.checks import check_terms
@@ -52,7 +52,7 @@ def lower(numbering: Numbering, budget: Budget) -> Lowered:
     most_plain = PLAIN_THEORY if sum(sizes) <= PLAIN_THEORY else PLAIN_RULE
     ledger = _Ledger(numbering, budget)
     formulas: dict[tuple[int, bool], list[tuple[Codes, Floats]]] = defaultdict(list)
-    broken = ""
+    broken, heaviest = "", 0.0
     with closing(Joiner(numbering, lambda: max(budget.total_bytes(), _LEAST_DATABASE_BYTES))) as joiner:
         joined = {
             index: JoinedRule(rule.formula, numbering, joiner, shapes, partial(ledger.charge, rule))
@@ -68,7 +68,11 @@ def lower(numbering: Numbering, budget: Budget) -> Lowered:
             ):
                 if hard and shape == FALSE:
                     broken = broken or f"the hard rule at {theory.source.place(rule.offset)}"
-                formulas[shape, hard].append((scopes, counts if hard else counts * (rule.weight or 0)))
+                if not hard and shape != FALSE:  # an overflow must not turn a soft rule into a hard one
+                    heaviest = sum_of_logs([heaviest, abs(rule.weight or 0) * float(counts.sum())])
+                formulas[shape, hard].append(
+                    (scopes, counts if hard or shape == FALSE else counts * (rule.weight or 0))
+                )
 
     assembly = Assembly(numbering.count + 2 * bool(theory.closed))
     for shape, hard in list(formulas):

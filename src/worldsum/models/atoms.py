@@ -27,7 +27,7 @@ class Atoms(Vocabulary):
         self.names = AtomNames(self.numbering)
         self.states = Repeated(BOOLEAN, self.numbering.count + 2 * bool(theory.closed))
         self.numbers: AtomSet = AllAtoms(self.numbering)
-        self.labels = ByAtom(self.numbers, lambda _: BOOLEAN.labels)
+        self.labels = ByAtom(self.numbers, Repeated(BOOLEAN.labels, self.numbering.count).__getitem__)
         self.predicates = theory.predicates
         self._theory = theory
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from worldsum.grounding.theory import Theory
 from worldsum.logic.syntax import COMMENT, NAME, QUOTED, Source, unquoted
+from worldsum.models.vocabulary import without_pandas
 
 _WORDS = re.compile(f"{COMMENT}|{QUOTED}|{NAME.pattern}")
 _CONDITION = re.compile(r"(?<!\|)\|(?!\|)")
@@ -35,5 +36,6 @@ def mentioned(question: object, predicates: Collection[str]) -> frozenset[str]:
         text = question if isinstance(question, str) else question.text
         words = (unquoted(word) if word[0] == '"' else word for word in _WORDS.findall(text))
         return frozenset(word for word in (text, *words) if word in predicates)
+    question = without_pandas(question)
     parts = question if isinstance(question, Iterable) else ()
     return frozenset().union(*(mentioned(part, predicates) for part in parts))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeVar, Unpack
 
 import numpy as np
@@ -23,7 +22,8 @@ from worldsum.models.atoms import Atoms
 from worldsum.models.focus import Focus, focus, mentioned, queried
 from worldsum.models.model import Model, Options, Path, Structure
 from worldsum.models.numeric import Answer, LogZ, Probability
-from worldsum.models.observing import read_formula, read_mapping, read_table
+from worldsum.models.observing import FactReader, read_formula, read_mapping, read_table
+from worldsum.models.views import ReadOnly
 from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
 from worldsum.runtime.budget import Budget, budget_from, whole_number
 from worldsum.runtime.cache import Cache
@@ -56,12 +56,12 @@ class LogicalModel(Model):
     @property
     def domains(self) -> Mapping[str, tuple[str, ...]]:
         """The constants of each type."""
-        return MappingProxyType(self._theory.domains)
+        return ReadOnly(self._theory.domains)
 
     @property
     def predicates(self) -> Mapping[str, tuple[str, ...]]:
         """The types of each predicate's arguments."""
-        return MappingProxyType(self._theory.predicates)
+        return ReadOnly(self._theory.predicates)
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -205,7 +205,7 @@ class LogicalModel(Model):
             for name in tables:
                 if not predicates.get(name):
                     raise unknown("predicate with arguments", name, filter(predicates.get, predicates))
-                read_table(name, row_batches(_as_table(evidence[name], name)), self._theory, new)
+                read_table(name, row_batches(FactReader(), _as_table(evidence[name], name)), self._theory, new)
             description = f"the table of {', '.join(tables)}"
         else:
             return super().observe(evidence, closed, open)

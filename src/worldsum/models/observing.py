@@ -22,6 +22,15 @@ from worldsum.models.states import BOOLEAN
 _ALL = slice(0, None)
 
 
+class FactReader:
+    """How a file of facts is read: in large batches, with nothing to answer."""
+
+    batch_bytes, answer_columns = 200 * 10**6, 0
+
+    def evidence_positions(self, rows: Rows) -> set[int]:
+        return set()
+
+
 def read_formula(source: Source, theory: Theory, new: NewFacts) -> Source | None:
     """Add its facts. Returns the formula if it holds anything else."""
     facts = []
