@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from benchmarks import plot, report
-from benchmarks.jobs import commands, frames, plans, questions, resources, wide
+from benchmarks.jobs import commands, frames, plans, questions, relational, resources, wide
 from benchmarks.run import PEERS, Run
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -24,7 +24,8 @@ EXACT_JOBS = {
     "scaling": resources.scaling,
     "cells": resources.cells,
 }
-SUITES = {"exact": EXACT_JOBS, "wide": {"sums": wide.sums, "best": wide.best_worlds}}
+RELATIONAL_JOBS = {"smokers": relational.smokers, "datasets": relational.datasets, "programs": relational.programs}
+SUITES = {"exact": EXACT_JOBS, "wide": {"sums": wide.sums, "best": wide.best_worlds}, "relational": RELATIONAL_JOBS}
 
 
 def parse_options() -> argparse.Namespace:
@@ -39,7 +40,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--networks", nargs="+", metavar="NAME", help="only these models")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), metavar="PEER", help="of %(choices)s")
-    add("--data", type=Path, default=ROOT.parent / "shared" / "data", help="holds bnlearn/ and uai/")
+    add("--data", type=Path, default=ROOT.parent / "shared" / "data", help="holds bnlearn/, uai/ and mln/")
     add("--box", type=float, default=0.3, help="seconds to repeat each measurement for (%(default)s)")
     add("--timeout", type=float, default=8, help="seconds before a peer is stopped (%(default)s)")
     add("--seconds", type=float, default=20, help="for one answer about a wide model (%(default)s)")

@@ -56,10 +56,12 @@ class FactorGraph:
         """Each factor but a conditional table gives up its largest entry to the constant."""
         peaks = np.maximum.reduceat(logs, value_starts[:-1])
         peaks[(children >= 0) | (peaks == -np.inf)] = 0.0
-        log_constant = _sum_of_logs([log_constant, *peaks.tolist()])
-        logs = logs - np.repeat(peaks, np.diff(value_starts))
-        extreme = bool(np.any((logs < _SMALLEST_LOG) & (logs > -np.inf)))
-        return cls(scopes, value_starts, np.exp(logs), children, log_constant, logs if extreme else None)
+        log_constant = sum_of_logs(chain([log_constant], peaks.data))
+        shifted = np.repeat(-peaks, np.diff(value_starts))
+        shifted += logs
+        extreme = bool(np.any((shifted < _SMALLEST_LOG) & (shifted > -np.inf)))
+        values = np.exp(shifted, out=None if extreme else shifted)  # these arrays may fill much of the memory
+        return cls(scopes, value_starts, values, children, log_constant, shifted if extreme else None)
 
     def __len__(self) -> int:
         return len(self.children)
@@ -94,7 +96,7 @@ class FactorGraph:
         return ranges
 
 
-def _sum_of_logs(logs: Iterable[float]) -> float:
+def sum_of_logs(logs: Iterable[float]) -> float:
     with suppress(OverflowError, ValueError):
         if (total := math.fsum(logs)) < math.inf:
             return total
@@ -157,7 +159,7 @@ class GraphBuilder:
             tables = [base.values, *tables]
         scopes = Scopes(np.array(self.sizes, np.int64), starts_of(widths), variables)
         values = np.concatenate(tables, dtype=np.float64)
-        graph = FactorGraph(scopes, starts_of(lengths), values, children, _sum_of_logs(self._log_constants))
+        graph = FactorGraph(scopes, starts_of(lengths), values, children, sum_of_logs(self._log_constants))
         if self._extreme_logs or (base and base.extreme_logs is not None):
             graph.extreme_logs = logs = graph.log_values
             if base:

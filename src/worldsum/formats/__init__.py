@@ -12,20 +12,26 @@ from worldsum.errors import Error, listing
 from worldsum.formats.files import extension_of, read_text, write_text
 
 if TYPE_CHECKING:
-    from worldsum.models.frames import Rows
+    from worldsum.models.frames import RowReader, Rows
     from worldsum.models.model import Model, Path
     from worldsum.models.scoring import Scorer
 
 # Each module has `read(source)` and `write(model)`; for evidence, `read` takes the model too.
 _MODEL_FORMATS = {".bif": "bif", ".uai": "uai", ".mln": "mln", ".kb": "kb"}
-_EVIDENCE_FORMATS = {".evid": "evid", ".db": "db"}
+_EVIDENCE_FORMATS = {".evid": "evid", ".db": "db", ".func": "db"}
 
 
-def load(path: Path) -> Model:
-    """Read a model from a .bif, .uai, .mln or .kb file, which may end in .gz."""
+def load(path: Path, dialect: str | None = None) -> Model:
+    """Read a model from a .bif, .uai, .mln or .kb file, which may end in .gz.
+
+    `dialect` reads rules as "alchemy", "pracmln" or "tuffy" does.
+    """
     if is_evidence_file(path):
         raise Error(f"{os.fspath(path)} holds evidence, not a model: pass it to observe, or to --evidence")
-    return _format(path, _MODEL_FORMATS, "a model").read(read_text(path))
+    reader = _format(path, _MODEL_FORMATS, "a model")
+    if dialect is not None and extension_of(path) not in (".mln", ".kb"):
+        raise Error(f"only a .mln or .kb file has a dialect, and {os.fspath(path)} is neither")
+    return reader.read(read_text(path)) if dialect is None else reader.read(read_text(path), dialect)
 
 
 def save(model: Model, path: Path, evidence: Path | None = None) -> None:
@@ -54,7 +60,11 @@ def read_evidence(path: Path, model: Model) -> Any:
     return _format(path, _EVIDENCE_FORMATS, "evidence").read(read_text(path), model)
 
 
-def row_batches(scorer: Scorer, rows: Any) -> Iterator[Rows]:
+def read_database(path: Any, model: Model, number: int) -> Any:
+    return _format(path, {".db": "db"}, "several databases").read(read_text(path), model, number)
+
+
+def row_batches(scorer: RowReader, rows: Any) -> Iterator[Rows]:
     """A frame as one batch, or a file as several; always at least one."""
     from worldsum.formats.tables import read_table
     from worldsum.models.frames import Rows

@@ -8,16 +8,14 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from worldsum.errors import Error
 from worldsum.formats.files import extension_of, is_gzipped, replacing
 from worldsum.logic.syntax import NUMBER
-from worldsum.models.frames import Rows
+from worldsum.models.frames import RowReader, Rows
+from worldsum.runtime.database import connect
 from worldsum.runtime.progress import report
-
-if TYPE_CHECKING:
-    from worldsum.models.scoring import Scorer
 
 _CELLS_AT_ONCE = 2_000_000
 _CELL_BYTES = 100  # of a cell on its way through the reader, the engine and the writer
@@ -35,7 +33,7 @@ _BLANK_OR_RULE = r"^\s*([-=_*]{3,}|(```|~~~)\w*)?\s*$"
 _SPREADSHEET_FORMULA = r"^[=+\-@\t\r]"
 
 
-def read_table(path: str | os.PathLike[str], scorer: Scorer) -> Iterator[Rows]:
+def read_table(path: str | os.PathLike[str], reader: RowReader) -> Iterator[Rows]:
     """Batches of Arrow columns; always at least one. Every cell of a CSV file is text."""
     import pyarrow as pa
 
@@ -46,18 +44,18 @@ def read_table(path: str | os.PathLike[str], scorer: Scorer) -> Iterator[Rows]:
         raise Error(f"cannot read {name}: there is no such file")
     done = 0
     try:
-        for batch in (_parquet_batches if extension_of(name) in _PARQUET else _csv_batches)(name, scorer):
+        for batch in (_parquet_batches if extension_of(name) in _PARQUET else _csv_batches)(name, reader):
             if len(batch) or not done:
                 yield Rows(batch, name, done + 1)
             done += len(batch)
-            report(f"Scored {done:,} rows")
+            report(f"Read {done:,} rows")
     except (OSError, pa.ArrowException) as error:
         raise Error(f"cannot read {name}: {_first_lines(error)}") from None
 
 
-def _batch_rows(columns: int, scorer: Scorer) -> int:
-    cells = min(_CELLS_AT_ONCE, scorer.batch_bytes // _CELL_BYTES)
-    return max(_MOST_TITLE_ROWS, min(_MOST_ROWS_AT_ONCE, cells // max(columns + scorer.answer_columns, 1)))
+def _batch_rows(columns: int, reader: RowReader) -> int:
+    cells = min(_CELLS_AT_ONCE, reader.batch_bytes // _CELL_BYTES)
+    return max(_MOST_TITLE_ROWS, min(_MOST_ROWS_AT_ONCE, cells // max(columns + reader.answer_columns, 1)))
 
 
 def rows_at_once(columns: int) -> int:
@@ -65,42 +63,35 @@ def rows_at_once(columns: int) -> int:
     return max(1, _TEXT_CELLS_AT_ONCE // max(columns, 1))
 
 
-def _parquet_batches(name: str, scorer: Scorer) -> Iterator[Any]:
+def _parquet_batches(name: str, reader: RowReader) -> Iterator[Any]:
     from pyarrow import parquet
 
     with open(name, "rb") as stream, parquet.ParquetFile(stream, pre_buffer=False, buffer_size=2**16) as file:
-        yield from file.iter_batches(_batch_rows(len(file.schema_arrow), scorer))
+        yield from file.iter_batches(_batch_rows(len(file.schema_arrow), reader))
         yield file.schema_arrow.empty_table()
 
 
-def _csv_batches(name: str, scorer: Scorer) -> Iterator[Any]:
+def _csv_batches(name: str, reader: RowReader) -> Iterator[Any]:
     import duckdb
 
-    # By default DuckDB would download extensions, and spill into the working folder.
-    settings: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "temp_directory": "",
-        "threads": 1,
-    }
     literal = re.sub(r"[*?\[]", r"[\g<0>]", os.path.abspath(name))  # not a pattern
     # Left to find the header itself, DuckDB would skip rows of another length and rename repeated columns.
     layout: dict[str, Any] = {"header": False, "null_padding": True, "parallel": False, "comment": ""}
     layout |= {"all_varchar": True, "hive_partitioning": False, "quotechar": '"', "escapechar": '"'}
     layout |= {"max_line_size": _LONGEST_LINE, "buffer_size": 4 * _LONGEST_LINE}
     try:
-        with duckdb.connect(config=settings) as connection:
+        with connect() as connection:
             # No cell is read as null, so null marks a cell that its line lacks.
             table = connection.read_csv(literal, na_values="\n", allow_quoted_nulls=False, **layout)
             if (width := len(table.columns)) == 1:  # that would drop blank lines, which here are empty cells
                 table = connection.read_csv(literal, **layout)
             connection.execute(f"SET memory_limit = '{_READER_BYTES + _READER_COLUMN_BYTES * width}B'")
-            yield from _below_header(table.to_arrow_reader(_batch_rows(width, scorer)), name, scorer)
+            yield from _below_header(table.to_arrow_reader(_batch_rows(width, reader)), name, reader)
     except duckdb.Error as error:
         raise Error(f"cannot read {name}: {_first_lines(error)}") from None
 
 
-def _below_header(batches: Iterator[Any], name: str, scorer: Scorer) -> Iterator[Any]:
+def _below_header(batches: Iterator[Any], name: str, reader: RowReader) -> Iterator[Any]:
     """The header is the first row that is neither empty nor a title, which fills only the first cell."""
     from pyarrow import compute
 
@@ -117,7 +108,7 @@ def _below_header(batches: Iterator[Any], name: str, scorer: Scorer) -> Iterator
         raise Error(f"{name} is empty; its first row must name the columns")
     header = top[filled[0]]
     width = max(column for column, cell in enumerate(header) if cell) + 1
-    evidence = scorer.evidence_positions(Rows(first.select(range(width)).rename_columns(header[:width]), name))
+    evidence = reader.evidence_positions(Rows(first.select(range(width)).rename_columns(header[:width]), name))
     done = 0
     for batch in chain([first[filled[0] + 1 :]], batches):
         batch = _without_filler(batch, evidence, width) if width > 1 else batch

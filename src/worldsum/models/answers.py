@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
@@ -141,8 +141,22 @@ class Marginals(_Chances[str, Distribution]):
         shares = self._shares if self.exact else [self._at(cell) for cell in range(len(self._shares))]
         return {name: dict(zip(labels, shares[first : first + len(labels)])) for name, labels, first in self._spans()}
 
-    def to_frame(self, backend: str = "pandas") -> Any:
-        """A row for each state of each target, with columns variable, state and probability."""
+    def to_alchemy(self) -> str:
+        """Alchemy's results: a line such as `Smokes(Bob) 0.73` for each atom that the facts leave unknown."""
+        from worldsum.models.relations import alchemy_results
+
+        return alchemy_results(self._targets, self.array[1::2])
+
+    def to_frame(self, backend: str = "pandas", predicate: str | None = None) -> Any:
+        """A row for each state of each target, with columns variable, state and probability.
+
+        For one `predicate`, named or the only one here: a row for each atom, with a column for each argument.
+        """
+        from worldsum.models.relations import only_predicate, relation
+
+        if predicate := predicate or only_predicate(self._targets):
+            errors = {} if self.exact else {"error": self.errors[1::2]}
+            return relation(self._targets, predicate, {"probability": self.array[1::2], **errors}, backend)
         pairs = [(name, str(label)) for name, labels, _ in self._spans() for label in labels]
         return self._frame({"variable": [name for name, _ in pairs], "state": [state for _, state in pairs]}, backend)
 
@@ -190,8 +204,8 @@ class Joint(_Chances[tuple[State, ...], Probability]):
 class World(_Table[str, State]):
     """A state for each variable."""
 
-    def __init__(self, states: Iterable[tuple[str, State]]) -> None:
-        self._states = dict(states)
+    def __init__(self, states: Mapping[str, State]) -> None:
+        self._states = states
 
     def __getitem__(self, name: str) -> State:
         found = find_name(self._states, name)
@@ -205,11 +219,23 @@ class World(_Table[str, State]):
     def __len__(self) -> int:
         return len(self._states)
 
+    def to_alchemy(self) -> str:
+        """Alchemy's results: a line such as `Smokes(Bob) 1` for each atom that the facts leave unknown."""
+        from worldsum.models.relations import alchemy_results
+
+        return alchemy_results(self._states, np.array(list(self._states.values()), bool))
+
+    def to_frame(self, backend: str = "pandas", predicate: str | None = None) -> Any:
+        """A row for each atom of a predicate, with a column for each argument and one for its truth."""
+        from worldsum.models.relations import relation
+
+        return relation(self._states, predicate, {"truth": np.array(list(self._states.values()), bool)}, backend)
+
 
 class BestWorld(World):
     """A world with the log of its weight, which is not divided by the total."""
 
-    def __init__(self, states: Iterable[tuple[str, State]], best: Best) -> None:
+    def __init__(self, states: Mapping[str, State], best: Best) -> None:
         super().__init__(states)
         self._log_weight, self._upper_bound = float(best.log_weight), float(best.upper_bound)
         self._error = self._upper_bound - self._log_weight

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -96,6 +96,19 @@ class Rows:
             return answers
         columns = {self.names[position]: self.column(position) for position in kept}
         return make_frame(columns | dict(zip(names, numbers)), self.backend)
+
+
+class RowReader(Protocol):
+    """What a file's rows are read for."""
+
+    @property
+    def batch_bytes(self) -> int: ...
+
+    @property
+    def answer_columns(self) -> int: ...
+
+    def evidence_positions(self, rows: Rows) -> set[int]:
+        """The columns whose cells are states of variables."""
 
 
 def is_empty(value: object) -> bool:
