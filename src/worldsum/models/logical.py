@@ -15,8 +15,9 @@ from worldsum.inference.evidence import Evidence
 from worldsum.logic.parser import parse_formula
 from worldsum.logic.syntax import Source, conjuncts
 from worldsum.models.atoms import Atoms, read_atom
+from worldsum.models.lifted import LiftableModel
 from worldsum.models.likelihood import Likelihood, weights_of
-from worldsum.models.model import Model, Structure
+from worldsum.models.model import Structure
 from worldsum.models.states import BOOLEAN
 from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
 
@@ -25,7 +26,7 @@ class Facts(tuple[Fact, ...]):
     """Ground atoms and their truth, checked against a model's predicates, as a .db file gives them."""
 
 
-class LogicalModel(Model):
+class LogicalModel(LiftableModel):
     _all_hard: ClassVar[bool]
     # Evidence that is more than facts is kept as given, since its atoms' numbers change with the domains.
     _other_evidence: tuple[Source | Mapping[str, Any], ...] = ()

@@ -1,0 +1,151 @@
+"""Scores one constant and one pair, and so turns the sum over worlds into sums over counts.
+
+A *cell* gives a truth to each of a constant's own atoms, a bit each. Its *face* is the low bits, which
+rules about pairs can see. Faces that score the same beside every face are of one *kind*.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import combinations_with_replacement, product
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from worldsum.grounding.typed import Apply, Connect, Equal, Node, Term
+from worldsum.inference.lifted.census import Census, Profile, Sort
+from worldsum.inference.lifted.counting import CountingSum, Group, Work, log_sum
+from worldsum.inference.lifted.program import PairRule, Program, Slot
+from worldsum.runtime.arrays import Floats, starts_of
+
+# The truth of atoms, as arrays that broadcast. An argument is 0 or 1: the first constant or the second.
+Truths: TypeAlias = Mapping[tuple[str, tuple[int, ...]], Any]
+
+_JOINS = {"and": np.logical_and, "or": np.logical_or, "iff": np.equal, "implies": np.less_equal}
+_TABLE_SECONDS, _ENTRY_SECONDS = 4e-5, 2e-8  # for each rule
+
+
+def scoring_work(census: Census) -> Work:
+    """What `counting_sums` takes."""
+    program, sorts = census.program, _sorts(census)
+    tables = [2 ** len(profile.evidence) for profile in census.groups]
+    for one, other in combinations_with_replacement(sorts, 2):
+        links = program.links((one.type, other.type))
+        tables.append(program.faces[one.type] * program.faces[other.type] * 2 ** len(links))
+    passes = math.prod(map(len, _proposition_states(census))) * (len(program.rules) + 2)
+    return Work.of(
+        (passes * len(tables), _TABLE_SECONDS), (passes * sum(tables), _ENTRY_SECONDS), floats=8 * sum(tables)
+    )
+
+
+def counting_sums(census: Census) -> Iterator[CountingSum]:
+    """A sum for each way to set the propositions. Together they are Z, but for the program's constant."""
+    program, sorts = census.program, _sorts(census)
+    starts = starts_of([program.faces[sort.type] for sort in sorts]).tolist()
+    places = {sort: slice(*ends) for sort, *ends in zip(sorts, starts, starts[1:])}
+    for states in product(*_proposition_states(census)):
+        truths: Truths = {(name, ()): state for name, state in zip(program.propositions, states)}
+        log_factor = float(_score(program, (), truths))
+        log_factor += sum(census.weights((name, ()))[state] for name, state in zip(program.propositions, states))
+        alone = np.full((len(census.groups), starts[-1]), -math.inf)
+        for row, profile in zip(alone, census.groups):
+            row[places[profile.sort]] = _face_weights(program, profile, truths)
+        possible = alone > -math.inf
+        if log_factor == -math.inf or not possible.any(axis=1).all():
+            continue
+        paired = np.zeros((starts[-1], starts[-1]))
+        for one, other in combinations_with_replacement(sorts, 2):
+            if one != other or one.name is None:
+                table = _pair_weights(census, one, other, truths)
+                paired[places[one], places[other]], paired[places[other], places[one]] = table, table.T
+        live = possible.any(axis=0)
+        yield _merged(log_factor, list(census.groups.values()), alone[:, live], paired[np.ix_(live, live)])
+
+
+def _sorts(census: Census) -> list[Sort]:
+    return list(dict.fromkeys(profile.sort for profile in census.groups))
+
+
+def _proposition_states(census: Census) -> list[list[bool]]:
+    weights = [census.weights((name, ())) for name in census.program.propositions]
+    return [[state for state in (False, True) if pair[state] > -math.inf] for pair in weights]
+
+
+def _merged(log_factor: float, sizes: list[int], alone: Floats, paired: Floats) -> CountingSum:
+    kinds: dict[bytes, list[int]] = {}
+    for face, row in enumerate(paired):
+        kinds.setdefault(row.tobytes(), []).append(face)
+    weights = np.array([log_sum(alone[:, faces]) for faces in kinds.values()]).T
+    firsts = [faces[0] for faces in kinds.values()]
+    return CountingSum(log_factor, list(map(Group, sizes, weights)), paired[np.ix_(firsts, firsts)])
+
+
+def _own_truths(program: Program, sort: Sort, side: int, cells: Any) -> Truths:
+    predicates = program.theory.predicates
+    return {
+        (name, (side,) * len(predicates[name])): cells >> bit & 1 == 1
+        for bit, name in enumerate(program.own[sort.type])
+    }
+
+
+def _face_weights(program: Program, profile: Profile, truths: Truths) -> Floats:
+    cells = np.arange(2 ** len(profile.evidence))
+    logs = np.zeros(len(cells)) + _score(
+        program, [profile.sort], {**truths, **_own_truths(program, profile.sort, 0, cells)}
+    )
+    for bit, weights in enumerate(profile.evidence):
+        logs += np.take(weights, cells >> bit & 1)
+    return log_sum(logs.reshape(-1, program.faces[profile.sort.type]).T)
+
+
+def _pair_weights(census: Census, one: Sort, other: Sort, truths: Truths) -> Floats:
+    """For each two faces, the log of the mean weight of the ways to set the open links between them."""
+    program, names = census.program, (one.name, other.name)
+    links = program.links((one.type, other.type))
+    shape = program.faces[one.type], program.faces[other.type], 2 ** len(links)
+    first, second, settings = np.indices(shape, sparse=True)
+    truths = {**truths, **_own_truths(program, one, 0, first), **_own_truths(program, other, 1, second)}
+    logs = np.zeros(shape)
+    for bit, (predicate, order) in enumerate(links):
+        truths[predicate, order] = settings >> bit & 1 == 1
+        logs += np.take(census.weights((predicate, (names[order[0]], names[order[1]]))), settings >> bit & 1)
+    logs += _score(program, (one, other), truths)
+    logs.sort()  # so that equal sums round alike, and their faces merge
+    return log_sum(logs) - math.log(2 ** sum(predicate not in program.theory.closed for predicate, _ in links))
+
+
+def _score(program: Program, sorts: Sequence[Sort], truths: Truths) -> Any:
+    """The total score of the groundings that are about exactly these constants: none, one or two."""
+    total: Any = 0.0
+    for rule in program.rules:
+        for sides in product(range(len(sorts)), repeat=len(rule.slots)):
+            if len(set(sides)) == len(sorts) and all(map(_admits, rule.slots, [sorts[side] for side in sides])):
+                holds = _holds(program, rule, dict(zip(rule.slots, sides)), sorts, truths)
+                total = total + np.where(holds, rule.if_true, rule.if_false)
+    return total
+
+
+def _admits(slot: Slot, sort: Sort) -> bool:
+    return slot.type == sort.type and (isinstance(slot.term, int) or slot.term == sort.name)
+
+
+def _holds(program: Program, rule: PairRule, sides: dict[Slot, int], sorts: Sequence[Sort], truths: Truths) -> Any:
+    def identity(term: Term) -> Term:
+        if isinstance(term, str):
+            return term
+        side = sides[Slot(rule.types[term], term)]
+        name = sorts[side].name
+        return side if name is None else name
+
+    def truth(node: Node) -> Any:
+        if isinstance(node, Apply):
+            slots = map(Slot, program.theory.predicates[node.predicate], node.terms)
+            return truths[node.predicate, tuple(sides[slot] for slot in slots)]
+        if isinstance(node, Connect):
+            parts = map(truth, node.parts)
+            return np.logical_not(next(parts)) if node.operator == "not" else reduce(_JOINS[node.operator], parts)
+        return identity(node.left) == identity(node.right) if isinstance(node, Equal) else node
+
+    return truth(rule.body)

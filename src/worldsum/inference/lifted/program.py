@@ -1,0 +1,147 @@
+"""Decides whether a theory can be lifted, and sorts its atoms by how many constants they are about."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from worldsum.errors import Error
+from worldsum.grounding.theory import HARD, Rule, Theory
+from worldsum.grounding.typed import Apply, Connect, Equal, Node, Term, Typed
+
+_CONNECTIVES = ("not", "and", "or", "implies", "iff")
+# Whatever else a theory holds could change its meaning, so it is declined rather than ignored.
+_KNOWN_FIELDS: dict[type, tuple[str, ...]] = {
+    Theory: ("source", "domains", "predicates", "rules", "closed", "facts"),
+    Rule: ("formula", "weight", "text", "offset"),
+    Typed: ("body", "types", "free", "constants", "lone"),
+    Apply: ("predicate", "terms"),
+    Equal: ("left", "right"),
+    Connect: ("operator", "parts", "bound"),
+}
+
+
+class NotLiftable(Error):
+    def __str__(self) -> str:
+        return f"lifted inference does not apply: {super().__str__()}"
+
+
+class Slot(NamedTuple):
+    """A variable of a rule, or a constant that is an argument in it."""
+
+    type: str
+    term: Term
+
+
+class PairRule(NamedTuple):
+    """A rule with at most two slots. Its scores are 0 or less, so that likely worlds keep their digits."""
+
+    body: Node
+    types: tuple[str, ...]  # of each logical variable
+    slots: tuple[Slot, ...]
+    if_false: float
+    if_true: float
+
+
+class Program:
+    """A constant's *own* atoms are about it alone, as `Smokes(A)` and `Friends(A,A)` are; a *link* is about two."""
+
+    def __init__(self, theory: Theory) -> None:
+        _check_known(theory)
+        self.theory = theory
+        self.named: set[tuple[str, str]] = set()  # the types and names of the constants in rules
+        self._outward: set[str] = set()  # predicates whose own atoms occur in a rule about a pair
+        self.log_constant = 0.0  # what the scores leave out of log Z
+        self.rules = [self._pair_rule(rule) for rule in theory.rules if rule.weight != 0]
+        self.propositions = [name for name, types in theory.predicates.items() if not types]
+        self.own: dict[str, list[str]] = {type_: [] for type_ in theory.domains}  # the outward ones first
+        for name, types in sorted(theory.predicates.items(), key=lambda item: item[0] not in self._outward):
+            if len(types) > 2:
+                raise NotLiftable(f"'{name}' has more than two arguments")
+            if len(set(types)) == 1:
+                self.own[types[0]].append(name)
+            if len(types) == 2 and name not in theory.closed:
+                links = self._size(types[0]) * (self._size(types[1]) - (types[0] == types[1]))
+                self.log_constant += links * math.log(2)
+        self.faces = {type_: 2 ** len(self._outward.intersection(own)) for type_, own in self.own.items()}
+
+    def links(self, types: tuple[str, str]) -> list[tuple[str, tuple[int, int]]]:
+        """The links between two constants: each one's predicate, and the order in which it takes them."""
+        return [
+            (name, order)
+            for name, its_types in self.theory.predicates.items()
+            for order in ((0, 1), (1, 0))
+            if its_types == (types[order[0]], types[order[1]])
+        ]
+
+    def ground_width(self) -> int:
+        """Roughly, the most ground atoms that one rule ties all to one another."""
+        widths = [0]
+        for rule in self.rules:
+            atoms = {leaf for leaf in leaves(rule.body) if isinstance(leaf, Apply)}
+            closed = {atom for atom in atoms if atom.predicate in self.theory.closed}
+            if len(rule.slots) == 2 and all(len(set(atom.terms)) < 2 for atom in closed):
+                about = [set(atom.terms) for atom in atoms - closed]
+                sizes = [self._size(type_) if isinstance(term, int) else 1 for type_, term in rule.slots]
+                widths.append(min(size * about.count({slot.term}) for size, slot in zip(sizes, rule.slots)))
+        return max(widths)
+
+    def _size(self, type_: str) -> int:
+        return len(self.theory.domains[type_])
+
+    def _pair_rule(self, rule: Rule) -> PairRule:
+        _check_known(rule, rule.formula)
+        body, types, variables = rule.formula.body, rule.formula.types, rule.formula.free
+        if rule.weight is None:
+            raise NotLiftable(f"'{rule.text}' has no weight")
+        while rule.weight == HARD and isinstance(body, Connect) and body.operator == "forall":
+            variables += body.bound
+            body = body.parts[0]
+        slots = dict.fromkeys(Slot(types[variable], variable) for variable in variables)
+        alone = set()
+        for leaf in leaves(body, f"'{rule.text}'"):
+            if isinstance(leaf, Apply):
+                its_slots = dict.fromkeys(map(Slot, self.theory.predicates[leaf.predicate], leaf.terms))
+                slots |= its_slots
+                alone |= {leaf.predicate} if len(its_slots) == 1 else set()
+            else:
+                compared = {types[term] for term in leaf if isinstance(term, int)}
+                if len(compared) > 1:
+                    raise NotLiftable(f"'{rule.text}' compares variables of different types")
+                names = [term for term in leaf if isinstance(term, str)]
+                self.named |= {(type_, name) for type_ in compared for name in names}
+        if len(slots) > 2:
+            what = "variables" if len(variables) > 2 else "variables and constants as arguments"
+            raise NotLiftable(f"'{rule.text}' has more than two {what}")
+        self._outward |= alone if len(slots) == 2 else set()
+        self.named |= {(type_, term) for type_, term in slots if isinstance(term, str)}
+        if 0 < rule.weight < HARD:
+            self.log_constant += rule.weight * math.prod(self._size(types[variable]) for variable in variables)
+        return PairRule(body, types, tuple(slots), min(-rule.weight, 0.0), min(rule.weight, 0.0))
+
+
+def leaves(node: Node, formula: str = "a formula") -> Iterator[Apply | Equal]:
+    """The atoms and equalities of a formula, which is declined if it has more than these and connectives."""
+    if isinstance(node, bool):
+        return
+    _check_known(node)
+    if isinstance(node, Connect):
+        if node.operator not in _CONNECTIVES:
+            raise NotLiftable(f"{formula} uses '{node.operator}'")
+        for part in node.parts:
+            yield from leaves(part, formula)
+    elif all(isinstance(term, int | str) for term in (node.terms if isinstance(node, Apply) else node)):
+        yield node
+    else:
+        raise NotLiftable(f"{formula} has an argument that is neither a variable nor a constant")
+
+
+def _check_known(*records: Any) -> None:
+    for record in records:
+        known = _KNOWN_FIELDS.get(type(record))
+        if known is None:
+            raise NotLiftable(f"the model uses a {type(record).__name__}")
+        for field, value in zip(record._fields, record):
+            if field not in known and (field not in record._field_defaults or value != record._field_defaults[field]):
+                raise NotLiftable(f"the model uses '{field}'")
