@@ -35,7 +35,7 @@ from worldsum.runtime.budget import Budget
 Result = TypeVar("Result")
 
 _FEW_GROUNDINGS = 64  # of each rule: so small a model is grounded without a look at lifting
-_GROUNDING_SECONDS, _TABLE_ENTRY_SECONDS = 3e-5, 5e-9
+_GROUNDING_SECONDS, _TABLE_ENTRY_SECONDS = 2e-4, 5e-9  # a grounding is made, then planned for
 _NAME_SECONDS, _NAME_BYTES = 3e-6, 150
 
 

@@ -12,7 +12,7 @@ from worldsum.runtime.arrays import Floats, Ints
 from worldsum.runtime.progress import report
 
 _CHUNK = 2**14  # terms at a time: they stay in the cache, and Ctrl-C is seen between chunks
-_ENTRY_SECONDS, _STEP_SECONDS = 3e-8, 2e-5
+_ENTRY_SECONDS, _STEP_SECONDS = 1e-8, 2e-5
 
 
 class Work(NamedTuple):

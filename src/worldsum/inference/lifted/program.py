@@ -11,7 +11,7 @@ from worldsum.grounding.theory import HARD, Rule, Theory
 from worldsum.grounding.typed import Apply, Connect, Equal, Node, Term, Typed
 
 _CONNECTIVES = ("not", "and", "or", "implies", "iff")
-# Whatever else a theory holds could change its meaning, so it is declined rather than ignored.
+# Whatever else a theory holds could change its meaning, so it is declined unless it is empty or the default.
 _KNOWN_FIELDS: dict[type, tuple[str, ...]] = {
     Theory: ("source", "domains", "predicates", "rules", "closed", "facts"),
     Rule: ("formula", "weight", "text", "offset"),
@@ -142,6 +142,7 @@ def _check_known(*records: Any) -> None:
         known = _KNOWN_FIELDS.get(type(record))
         if known is None:
             raise NotLiftable(f"the model uses a {type(record).__name__}")
+        defaults = record._field_defaults
         for field, value in zip(record._fields, record):
-            if field not in known and (field not in record._field_defaults or value != record._field_defaults[field]):
+            if field not in known and (value != defaults[field] if field in defaults else value):
                 raise NotLiftable(f"the model uses '{field}'")
