@@ -49,6 +49,8 @@ class Program:
 
     def __init__(self, theory: Theory) -> None:
         _check_known(theory)
+        if not getattr(theory.facts, "are_certain", True):
+            raise NotLiftable("some of the facts are soft, or marked as unknown")
         self.theory = theory
         self.named: set[tuple[str, str]] = set()  # the types and names of the constants in rules
         self._outward: set[str] = set()  # predicates whose own atoms occur in a rule about a pair
