@@ -151,3 +151,26 @@ def test_a_predicate_stands_for_its_atoms():
 def test_a_seed_fixes_a_sample(sprinkler):
     assert sprinkler.sample(50, seed=1).equals(sprinkler.sample(50, seed=1))
     assert not sprinkler.sample(50, seed=1).equals(sprinkler.sample(50, seed=2))
+
+
+@pytest.mark.parametrize(
+    "rules", ["human(socrates).\nhuman(x) -> mortal(x).", "parent(tom, bob)\nparent(bob, ann)", "not parent(tom, Ann)."]
+)
+def test_a_lower_case_fact_is_not_taken_for_a_rule(rules):
+    with pytest.raises(ws.ModelError, match="in quotes"):
+        ws.KnowledgeBase(rules)
+
+
+def test_facts_in_quotes_and_rules_of_one_atom():
+    base = ws.KnowledgeBase('human("socrates"). human(x) -> mortal(x). likes(x, Rex).')
+    assert base.entails("mortal(socrates), likes(socrates, Rex)") and not base.entails("mortal(Rex)")
+
+
+def test_an_empty_domain_proves_nothing():
+    with pytest.raises(ws.Error, match="no constants"):
+        ws.KnowledgeBase("Human(x) -> Mortal(x)").entails("forall x: Mortal(x) and not Mortal(x)")
+
+
+def test_a_file_name_is_not_taken_for_rules():
+    with pytest.raises(ws.ModelError, match=r"ws\.load"):
+        ws.MarkovLogic("smokers.mln")

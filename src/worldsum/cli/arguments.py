@@ -100,7 +100,7 @@ def _model_options() -> ArgumentParser:
     evidence.add_argument("--do", action="append", metavar="A=a", help="set a variable from outside; needs --causal")
     evidence.add_argument("--causal", action="store_true", help="declare that the network's arrows are causes")
     budget = parser.add_argument_group("budget")
-    budget.add_argument("--method", default="auto", help=", ".join(METHODS))
+    budget.add_argument("--method", default="auto", help=", ".join([*METHODS, "lifted"]))
     budget.add_argument("--memory", metavar="SIZE", help="such as 2GB (default: half of what is free)")
     budget.add_argument("--seconds", type=float, help="the time for an answer (default: 30)")
     budget.add_argument("--threads", type=int, help="default: every core")

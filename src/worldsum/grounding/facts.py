@@ -41,7 +41,8 @@ class Facts:
 
     def atoms(self, table: Table) -> Iterator[GroundAtom]:
         domains = self._domains[table.predicate]
-        return ((table.predicate, tuple(map(tuple.__getitem__, domains, row))) for row in table.rows.tolist())
+        rows = (row for start in range(0, len(table.rows), 4096) for row in table.rows[start : start + 4096].tolist())
+        return ((table.predicate, tuple(map(tuple.__getitem__, domains, row))) for row in rows)
 
     def __iter__(self) -> Iterator[Fact]:
         certain = [table for table in self.tables if table.truth != UNKNOWN]

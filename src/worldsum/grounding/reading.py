@@ -9,7 +9,7 @@ from worldsum.errors import ModelError, unknown
 from worldsum.grounding.facts import NewFacts
 from worldsum.grounding.rewriting import alchemy_shares, text_of
 from worldsum.grounding.theory import HARD, Exclusion, Rule, Theory
-from worldsum.grounding.typed import check_types, is_variable
+from worldsum.grounding.typed import Apply, Connect, Typed, check_types, is_variable
 from worldsum.logic.statements import Statement, parse_statements
 from worldsum.logic.syntax import DIALECTS, Atom, Compound, Formula, Name, Source, atoms_of, is_truth_constant
 
@@ -46,6 +46,8 @@ def _rules(statement: Statement, theory: Theory, all_hard: bool) -> Iterator[Rul
     copies = _signed(statement.formula, source, offset) if "*" in statement.text else [statement.formula]
     for formula in copies:
         typed = check_types(formula, source, theory.predicates, True, theory.functions)
+        if weight == HARD and theory.dialect is None:
+            _check_not_a_fact(typed, theory)
         try:
             shares = alchemy_shares(typed) if theory.dialect == "alchemy" and weight not in (HARD, None) else [typed]
         except ModelError as error:
@@ -53,6 +55,18 @@ def _rules(statement: Statement, theory: Theory, all_hard: bool) -> Iterator[Rul
         for share in shares:
             text = statement.text if len(copies) == 1 and theory.dialect is None else text_of(share)
             yield Rule(share, weight and weight / len(shares), text, offset)
+
+
+def _check_not_a_fact(typed: Typed, theory: Theory) -> None:
+    """`human(socrates).` would say that everyone is human. Short names, as in `Likes(x, Anna).`, are variables."""
+    atom = typed.body.parts[0] if isinstance(typed.body, Connect) and typed.body.operator == "not" else typed.body
+    for type_, name in typed.lone if isinstance(atom, Apply) else ():
+        if len(name.text.rstrip("0123456789")) > 1 and name.text != type_:
+            message = (
+                f"'{name.text}' starts in lower case, so it is a variable and this is about everything; for a fact "
+                f'write "{name.text}" in quotes, and for a rule put `forall {name.text}:` before it'
+            )
+            raise theory.source.locate(ModelError(message), name.offset)
 
 
 def _signed(formula: Formula, source: Source, offset: int) -> list[Formula]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from worldsum.runtime.arrays import States
 
-EXACT = "exact"
+EXACT, LIFTED = "exact", "lifted"  # the two methods whose answers are exact
 
 
 class Total(NamedTuple):

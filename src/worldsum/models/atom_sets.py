@@ -111,6 +111,27 @@ class AllAtoms(AtomSet):
         return self.numbering.count
 
 
+class RenumberedAtoms(AtomSet):
+    """Atoms that stand for the given numbers, in order, and not for their own variables."""
+
+    def __init__(self, numbering: Numbering, parts: Sequence[tuple[str, Codes]], variables: Codes) -> None:
+        super().__init__(numbering, parts)
+        self.variables = variables
+
+    def __getitem__(self, name: str) -> int:
+        found, start = find_atom(self.numbering, name), 0
+        for predicate, keys in self.parts if found else ():
+            if (
+                found
+                and predicate == found[0]
+                and (place := keys.searchsorted(found[1])) < len(keys)
+                and keys[place] == found[1]
+            ):
+                return self.variables.item(start + place)
+            start += len(keys)
+        raise KeyError(name)
+
+
 class ByAtom(Mapping[str, Value]):
     """Something for each atom, found from its variable."""
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from worldsum.errors import ParseError, unknown
+from worldsum.errors import Error, ParseError, unknown
 from worldsum.grounding import plain
 from worldsum.grounding.facts import GroundAtom
 from worldsum.grounding.numbering import Numbering
@@ -54,7 +54,12 @@ class Atoms(Vocabulary):
 
     def proposition(self, formula: Formula, source: Source) -> Proposition:
         typed = check_types(formula, source, self._theory.predicates, False, self._theory.functions)
-        self._check_constants(typed, source)
+        self.check_constants(typed, source)
+        for type_ in typed.types:
+            if not self._theory.domains[type_]:  # `forall` would hold of anything, even a contradiction
+                raise Error(
+                    f"the {source.name} ranges over the type '{type_}', which has no constants; list or observe some"
+                )
         return plain.proposition(self.numbering, typed)
 
     def _find(self, name: object) -> tuple[str, str, int]:
@@ -62,10 +67,10 @@ class Atoms(Vocabulary):
         if found := find_atom(self.numbering, name):
             return str(name), *found
         atom, typed, source = read_atom(name, self._theory)
-        self._check_constants(typed, source)
+        self.check_constants(typed, source)
         return atom_text(*atom), atom[0], self.numbering.key(atom)
 
-    def _check_constants(self, typed: Typed, source: Source) -> None:
+    def check_constants(self, typed: Typed, source: Source) -> None:
         for type_, name in typed.constants:
             domains = [self.numbering.places(each) for each in ([type_] if type_ else self._theory.domains)]
             if not any(name.text in domain for domain in domains):

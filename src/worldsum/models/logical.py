@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar, Unpack
@@ -20,6 +21,7 @@ from worldsum.models.answers import BestWorld, Cost, Entailment, Joint, Marginal
 from worldsum.models.atom_sets import AtomSet
 from worldsum.models.atoms import Atoms
 from worldsum.models.focus import Focus, focus, mentioned, queried
+from worldsum.models.lifted import LiftableModel
 from worldsum.models.model import Model, Options, Path, Structure
 from worldsum.models.numeric import Answer, LogZ, Probability
 from worldsum.models.observing import FactReader, read_formula, read_mapping, read_table
@@ -28,10 +30,11 @@ from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
 from worldsum.runtime.budget import Budget, budget_from, whole_number
 from worldsum.runtime.cache import Cache
 
+_FILE_NAME = re.compile(r"\S+\.(mln|kb)(\.gz)?", re.IGNORECASE)
 AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
 
-class LogicalModel(Model):
+class LogicalModel(LiftableModel):
     _all_hard: ClassVar[bool]
     # Evidence that is more than facts is kept as given, since its atoms' numbers change with the domains.
     _other_evidence: tuple[Source | Mapping[str, Any], ...] = ()
@@ -43,7 +46,7 @@ class LogicalModel(Model):
     def __init__(self, rules: str | Iterable[str] | Source, closed: Names = (), dialect: str | None = None) -> None:
         if not isinstance(rules, Source):
             lines = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
-            if not all(isinstance(line, str) for line in lines):
+            if not all(isinstance(line, str) for line in lines) or _FILE_NAME.fullmatch(str(rules)):
                 raise ModelError(f"rules must be text, not {rules!r}; read a file with ws.load")
             rules = Source("\n".join(lines), "rules")
         closed = name_list(closed, "closed predicates")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from worldsum.inference.exact.run import TINY
-from worldsum.inference.outcomes import EXACT, Total
+from worldsum.inference.outcomes import EXACT, LIFTED, Total
 
 
 class Answer:
@@ -24,7 +24,7 @@ class Answer:
 
     @property
     def exact(self) -> bool:
-        return self.method in (EXACT, "lifted")
+        return self.method in (EXACT, LIFTED)
 
     @property
     def error(self) -> float | None:

@@ -77,6 +77,8 @@ def budget_from(options: Mapping[str, object]) -> Budget:
             raise unknown("option", option, _OPTIONS)
         if value is None:
             continue
+        if option == "method" and value == "lifted":  # a logical model takes that up before it gets here
+            raise Error("lifted inference answers only log_z, marginals and prob, of Markov logic or a knowledge base")
         if option == "method" and value not in METHODS:
             raise unknown("method", value, METHODS)
         if option in ("threads", "seed", "samples"):
