@@ -84,7 +84,7 @@ def smokers(run: Run) -> Section:
 
     measure(1_000, seconds=1)  # compiles whatever is not on disk yet
     section.rows.clear()
-    task, outcome = measure(10_000, seconds=2)
+    task, outcome = measure(10_000)
     if outcome:
         distance = _mean_distance(results, task.reference(REFERENCE_SWEEPS))
         section.targets += [

@@ -11,7 +11,8 @@ from worldsum.inference.approximate.wide import Wide
 from worldsum.runtime.arrays import Flags, Floats, States
 
 # Sampling stops at the coarse error, or at the fine one while it has been cheap.
-_COARSE, _FINE, _CHEAP_WORK = 0.002, 0.0004, 2e9
+_COARSE, _FINE, _CHEAP_WORK = 0.004, 0.0008, 5e8
+_FEW_CELLS = 32
 _SKEW = 1.3  # widens the error of a mean of weights, whose rare large ones a sample tends to lack
 
 
@@ -35,12 +36,12 @@ class Goal(NamedTuple):
 
     def error_of(self, estimate: Estimate) -> float:
         if self.cells is None:
-            return estimate.log_z_error / 2
+            return estimate.log_z_error
         errors = estimate.errors[self.cells]
-        error = max(math.sqrt(np.mean(errors**2)), errors.max() / 5)
+        error = max(errors.mean(), np.quantile(errors, 0.99) / 5) if len(errors) > _FEW_CELLS else 2 * errors.max()
         # One event is wanted to a relative error too, however rare it is.
         rarest = estimate.probabilities[self.cells].min()
-        return float(error if len(errors) > 2 else max(error, 0.04 * errors.min() / max(rarest, 1e-300)))
+        return float(error if len(errors) > 2 else max(error, 0.08 * errors.min() / max(rarest, 1e-300)))
 
     def is_met(self, estimate: Estimate, work: float) -> bool:
         return self.error_of(estimate) <= (_FINE if work < _CHEAP_WORK else _COARSE)
