@@ -264,3 +264,26 @@ def test_an_estimate_keeps_its_label(sprinkler, cli):
         "An estimate by" in (text := cli("query", "sprinkler", "P(Rain | Wet)", *options).out) and str(answer) in text
     )
     assert cli("marginals", "sprinkler", "--method", "bp", "--json").data["errors"]["Rain"]["True"] is None
+
+
+@pytest.mark.parametrize("method", ["estimate", "gibbs"])
+def test_a_narrow_mode_that_annealing_misses(method):
+    table = np.ones((3, 3))
+    table[1] = [0.01, 3.1, 0.01]
+    star = ws.MarkovNet([ws.Potential(["Hub", f"V{leaf}"], table) for leaf in range(100)])
+    assert star.prob("Hub=1") > 0.9 and covers(star.prob("Hub=1", method=method, **QUICK), star.prob("Hub=1"), 1.5)
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_an_event_that_underflows_is_within_its_error(method):
+    marginal = ws.MarkovLogic("-800 R\n0.01 R -> S").marginals("R", method=method, **QUICK)["R"]
+    assert 0 < marginal[True] <= marginal[True].error < 1e-12 and covers(marginal[False], 1)
+
+
+def test_a_rare_conjunction_keeps_its_digits():
+    net, log_z, _ = clique(60, 0.02)
+    ones = np.arange(11)
+    logs = np.log([math.comb(10, k) for k in ones]) + 0.02 * (math.comb(60, 2) - (50 + ones) * (10 - ones))
+    truth = math.exp(np.logaddexp.reduce(logs) - log_z)
+    answer = net.prob(" and ".join(f"x{a}=1" for a in range(50)), **QUICK)
+    assert abs(answer - truth) <= answer.error < 0.2 * truth and "e-10 ± " in repr(answer)

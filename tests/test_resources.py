@@ -113,6 +113,15 @@ try:
 except KeyboardInterrupt:
     sys.exit(130)
 """
+ESTIMATING = """
+model = ws.load("42.uai")
+print(model.prob("x0=1", seconds=0.2), flush=True)
+try:
+    while True:
+        model.prob("x0=1", seconds=0.2, threads=1)
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
 PREAMBLE = """
 import signal, sys
 import worldsum as ws
@@ -125,8 +134,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.mark.filterwarnings("ignore:UAI holds no names")
 @pytest.mark.parametrize(
     "script",
-    [PLANNING, SHORT_PLANS, RUNNING.format(1), RUNNING.format(2)],
-    ids=["planning", "short plans", "running", "threaded"],
+    [PLANNING, SHORT_PLANS, RUNNING.format(1), RUNNING.format(2), ESTIMATING],
+    ids=["planning", "short plans", "running", "threaded", "estimating"],
 )
 def test_ctrl_c_ends_long_work(folder, script):
     for size in (18, 26, 42):

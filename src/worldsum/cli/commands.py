@@ -110,8 +110,11 @@ def sample(model: Model, options: Namespace) -> Report | None:
     from worldsum.formats.tables import table_writer
 
     frame = model.sample(options.n, _given(options), backend="arrow", **_budget(options))
+    exact = options.method in ("auto", "exact")
     if options.json:
-        return Report({"samples": _records([frame]), "exact": options.method in ("auto", "exact")}, list)
+        return Report({"samples": _records([frame]), "exact": exact}, list)
+    if not exact:
+        print("worldsum: these samples are approximate, and may be correlated", file=sys.stderr)
     with table_writer(options.output or sys.stdout.buffer) as write:
         write(frame)
     return None

@@ -19,7 +19,7 @@ from worldsum.inference.exact.execution import Findings, QuickRun, Results, gath
 from worldsum.inference.exact.plans import OPERATION_SECONDS
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PROBABILITIES, TINY
 from worldsum.inference.exact.simplify import WANTED
-from worldsum.inference.outcomes import EXACT, Best, Total
+from worldsum.inference.outcomes import EXACT, Best, Total, joined_methods
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test, factors_of
 from worldsum.runtime.arrays import Ints, States
 from worldsum.runtime.budget import Budget, positive_seconds
@@ -98,16 +98,36 @@ class Reasoner:
             if cells is not None and (share := cells.item(cell)) >= TINY:
                 return share, math.log(share), 0.0, EXACT
 
-        def estimate(budget: Budget) -> Chance:
-            plain = isinstance(event, Test) and sum(event.allowed) == 1
-            engine, findings, defined = self.problem(evidence, [] if plain else [event])
-            variable, allowed = event if isinstance(event, Test) and plain else (defined[0], IS_TRUE)
-            results, places = approximate.questions.marginals(engine, findings, [variable], budget)
-            cell = places.item(variable) + allowed.index(True)
-            error = 0.0 if results.errors is None else results.errors.item(cell, 0)
-            return results.probabilities.item(cell, 0), results.logs().item(cell, 0), error, results.method
+        return decide(
+            budget,
+            lambda: self._exact_probability(event, evidence, budget),
+            lambda budget: self._estimated_probability(event, evidence, budget),
+        )
 
-        return decide(budget, lambda: self._exact_probability(event, evidence, budget), estimate)
+    def _estimated_probability(self, event: Proposition, evidence: Evidence, budget: Budget) -> Chance:
+        """By counting the samples that have the event; if a conjunction is too rare for that, as a ratio of totals."""
+        plain, listed = isinstance(event, Test) and sum(event.allowed) == 1, len(factors_of(event)) > 1
+        engine, findings, defined = self.problem(evidence, [] if plain else [event])
+        variable, allowed = event if isinstance(event, Test) and plain else (defined[0], IS_TRUE)
+        results, places = approximate.questions.marginals(
+            engine, findings, [variable], budget.part(0.6 if listed else 1)
+        )
+        cell = places.item(variable) + allowed.index(True)
+        share, error = (
+            results.probabilities.item(cell, 0),
+            0.0 if results.errors is None else results.errors.item(cell, 0),
+        )
+        if listed and error > share / 2:
+            budget = budget._replace(seconds=0.4 * budget.seconds)
+            whole = approximate.questions.total(*self.problem(evidence)[:2], budget.part(0.5))
+            part = approximate.questions.total(*self.problem(evidence.merged(evidence_from([event])))[:2], budget)
+            log, log_error = min(part.log - whole.log, -(2.0**-52)), part.error + whole.error
+            if log == -math.inf:
+                return 0.0, log, 0.0, EXACT
+            if log + log_error < math.log(share + error):
+                ratio_error = math.exp(log + log_error) - math.exp(log)
+                return math.exp(log), log, ratio_error or math.ulp(0.0), joined_methods([part.method, whole.method])
+        return share, results.logs().item(cell, 0), error, results.method
 
     def _quick(self, variable: int | None, evidence: Evidence, budget: Budget) -> QuickRun | None:
         """The short way to one marginal or all, for a small graph under plain evidence."""
@@ -214,7 +234,11 @@ class Reasoner:
         from worldsum.inference.exact.worlds import sample_worlds
 
         engine, findings, _ = self.problem(evidence)
-        budget.check_fits(count * (5 * len(findings.states) + 40), f"{count:,} samples need", "draw fewer at a time")
+        budget.check_fits(
+            count * ((5 if budget.method in ("auto", "exact") else 30) * len(findings.states) + 40),
+            f"{count:,} samples need",
+            "draw fewer at a time",
+        )
         if budget.method == "bp":
             raise Error("belief propagation draws no samples; use method='estimate'")
         return decide(

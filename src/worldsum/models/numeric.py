@@ -44,6 +44,9 @@ class _Number(float, Answer):
             return float.__repr__(self)
         if not error or not math.isfinite(error):
             return f"≈{self:.4g} (error unknown)"
+        if error < 1e-6 and abs(self) < 1e-4:
+            digits = max(0, math.floor(math.log10(abs(self) or error)) - math.floor(math.log10(error)))
+            return f"{self:.{digits}e} ± {error:.1e}"
         decimals = -math.floor(math.log10(error / 2))
         shown = math.ceil(error * 10.0**decimals - 1e-9) / 10.0**decimals
         return f"{round(self, decimals):.{max(decimals, 0)}f} ± {shown:.{max(decimals, 0)}f}"

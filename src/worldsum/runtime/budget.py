@@ -11,6 +11,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from worldsum.errors import Error, TooLarge, unknown
+from worldsum.runtime.kernel import clock
 
 METHODS = ("auto", "exact", "estimate", "importance", "annealing", "gibbs", "bp")
 _OPTIONS = ("memory", "seconds", "threads", "method", "seed", "samples")
@@ -57,6 +58,10 @@ class Budget(NamedTuple):
                 f"{subject} about {format_bytes(self.needed_for(min(size, 1e300)))} of memory, and "
                 f"{format_bytes(self.total_bytes())} is allowed; {advice}"
             )
+
+    def part(self, share: float) -> Budget:
+        """For a first job that may take this share of the time that is left."""
+        return self._replace(seconds=share * self.seconds, deadline=clock() + share * (self.deadline - clock()))
 
     def workers(self) -> int:
         if self.threads is not None:

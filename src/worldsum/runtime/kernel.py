@@ -47,7 +47,8 @@ class Kernel(Generic[F]):
     def __init__(self, function: F) -> None:
         self._function = function
         self._dispatcher: Any = None
-        self._returns_number = function.__annotations__["return"] in ("None", "int", "float", "bool")
+        kinds = function.__annotations__
+        self._is_plain = kinds["return"] in ("None", "int", "float", "bool") and "Generator" not in str(kinds)
         self._on_disk = False
         self._compiled = False
         self._seconds_interpreted = 0.0
@@ -60,7 +61,7 @@ class Kernel(Generic[F]):
             return cast(F, partial(self._compile_and_call, work))
         if work > _UNINTERRUPTIBLE_WORK:
             return cast(F, partial(_call_interruptibly, self._dispatcher))
-        return cast(F, self._dispatcher if self._returns_number else self._call_shielded)
+        return cast(F, self._dispatcher if self._is_plain else self._call_shielded)
 
     def _interpret(self, *arguments: object) -> object:
         with np.errstate(all="ignore"):  # compiled code does not warn either
@@ -79,7 +80,7 @@ class Kernel(Generic[F]):
         return self.sized(work)(*arguments)
 
     def _call_shielded(self, *arguments: object) -> object:
-        """Numba runs Python code to hand back arrays, and crashes if Ctrl-C strikes there. So it waits."""
+        """Numba runs Python code to pass arrays out or generators in, and crashes if Ctrl-C strikes there."""
         handler = getsignal(SIGINT)
         if not callable(handler) or threading.current_thread() is not threading.main_thread():
             return self._dispatcher(*arguments)

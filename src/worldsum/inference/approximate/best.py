@@ -104,7 +104,7 @@ class _Search:
         spent, cells = float(PARTITION_WORK * wide.legs), 2**8
         if spent > wide.work_allowed / 10 or not wide.budget.holds(6000 * wide.legs):
             return
-        order = elimination_orders(wide, self._maximised & self._mixed, wide.work_allowed / 100)[0]
+        order = elimination_orders(wide, self._maximised & self._mixed)[0]
         while True:
             buckets = partition(wide, order, cells)
             spent += PARTITION_WORK * wide.legs + 4 * len(_SOFTNESS) * buckets.work

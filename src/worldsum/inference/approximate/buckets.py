@@ -20,6 +20,7 @@ from worldsum.runtime.arrays import Flags, Ints, starts_of
 from worldsum.runtime.tasks import checkpoint
 
 PARTITION_WORK = 12_000  # operations for each variable of each factor
+_MOST_ORDERING_WORK = 3e8
 _BUCKETS_TRIED = 12
 
 
@@ -51,9 +52,9 @@ class Buckets(NamedTuple):
         return 8 * int(self.cell_starts[-1] + 2 * self.table_starts[-1] + np.diff(self.cell_starts).max(initial=0))
 
 
-def elimination_orders(wide: Wide, late: Flags, effort: float) -> list[Ints]:
+def elimination_orders(wide: Wide, late: Flags) -> list[Ints]:
     """The core's variables, in one or two orders that keep buckets small. The `late` ones go after all others."""
-    core = wide.leaves.core
+    core, effort = wide.leaves.core, min(wide.work_allowed / 100, _MOST_ORDERING_WORK)
     position = fill_order(wide.leaves.scopes, late, math.inf, effort)
     positions = [position if len(position) else np.diff(wide.uses.starts)]
     if not late.any() and (tree := first_tree(core, late, effort=effort)).cost < math.inf:

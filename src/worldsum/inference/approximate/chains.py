@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -26,8 +26,9 @@ class Chains:
     Each tallies two halves of its run. Chains disagree if they differ by more than their own halves do.
     """
 
-    def __init__(self, wide: Wide, goal: Goal, start: States | None = None) -> None:
-        """With `start`, all begin there instead, and explore only its surroundings."""
+    def __init__(self, wide: Wide, goal: Goal, hints: Sequence[States] = (), start: States | None = None) -> None:
+        """Some chains begin at the `hints`. With `start`, all begin there, and explore only its surroundings."""
+        self._hints = hints
         self._wide, self._goal, self._start = wide, goal, start
         self._count = 16 if 16 * 8 * _FIRST_SWEEPS * wide.sweep_work < wide.work_allowed / 50 else 8
         self._randoms = [wide.stream(3, chain) for chain in range(self._count)]
@@ -98,7 +99,8 @@ class Chains:
             _MOST_LEGS_IN_BLOCKS, wide.work_allowed / 1e5
         )
         plans = [blocks.random_plan(_BLOCK_BITS, random) for _ in range(_MOST_BLOCKS if wanted else 0)]
-        return blocks, [plan for plan in plans if plan]
+        whole = [plan for plan in plans if plan and len(plan.leaves.scopes.variables) == wide.legs]
+        return blocks, list(filter(None, whole[:1] or plans))
 
     @cached_property
     def _block_work(self) -> float:
@@ -121,13 +123,15 @@ class Chains:
             range(2, self._count if self._start is None else 0),
             self._chain_bytes,
         )
+        for world, hint in zip(self._worlds[2:], self._hints):
+            world[:] = hint
         for world in self._worlds:
             world[:] = wide.repaired(world) if self._start is None else self._start
         tallies = np.zeros((self._count, 2, wide.first_cells[-1]), np.float32)
         _ = self._blocks  # planned here, before the threads start
         wide.run(
             lambda chain: self._advance(chain, self._sweeps, np.zeros(wide.first_cells[-1])),
-            range(2),
+            range(2 + len(self._hints)),
             self._chain_bytes,
         )
         wide.run(partial(self._tally_halves, tallies, self._sweeps), range(self._count), self._chain_bytes)

@@ -12,6 +12,7 @@ from worldsum.runtime.arrays import Flags, Floats, States
 
 # Sampling stops at the coarse error, or at the fine one while it has been cheap.
 _COARSE, _FINE, _CHEAP_WORK = 0.004, 0.0008, 5e8
+_UNDERFLOW = 1e-37  # of a tally
 _FEW_CELLS = 32
 _SKEW = 1.3  # widens the error of a mean of weights, whose rare large ones a sample tends to lack
 
@@ -56,12 +57,16 @@ def student(freedom: float) -> float:
 def unseen(wide: Wide, probabilities: Floats, errors: Floats, independent: float | Floats) -> tuple[Floats, Floats]:
     """Allow for what no sample showed: n independent ones can miss an event of probability 3 / n."""
     sizes, count = wide.graph.sizes, np.maximum(independent, 3.0)
-    probabilities = np.where(probabilities > 0, probabilities, 0.5 / count / np.repeat(sizes, sizes))
+    sways, seen = np.repeat(wide.sways, sizes), probabilities
+    probabilities = np.where(
+        seen > 0, seen, np.minimum(0.5 / count / np.repeat(sizes, sizes), _UNDERFLOW * (1 + sways))
+    )
     probabilities /= np.repeat(np.add.reduceat(probabilities, wide.first_cells[:-1]), sizes)
     probabilities = np.minimum(probabilities, np.where(np.repeat(sizes, sizes) > 1, 1 - 2**-53, 1.0))
     # That matters for a state that was seldom seen, and only as far as the other variables can move its chance.
     rarity = np.minimum(probabilities, 1 - probabilities)
-    floor = 3 / count * np.minimum(rarity * np.repeat(wide.sways, sizes), 1.0) * 10 / (10 + count * rarity)
+    floor = 3 / count * np.minimum(rarity * sways, 1.0) * 10 / (10 + count * rarity)
+    floor += np.abs(probabilities - seen)
     return probabilities, np.minimum(np.hypot(errors, floor) + 1e-6 * rarity + 1e-15, _widest_errors(probabilities))
 
 

@@ -8,12 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from worldsum.errors import TooLarge
 from worldsum.inference.approximate import gibbs
 from worldsum.inference.approximate.estimate import Estimate, Goal, doubted, mean_of_logs, student, unseen
 from worldsum.inference.approximate.particles import Particles, resample
 from worldsum.inference.approximate.sources import RUNS_AT_ONCE, Source
 from worldsum.inference.approximate.wide import Wide
 from worldsum.runtime.arrays import Floats, States
+from worldsum.runtime.budget import format_seconds
 
 _FEWEST_RUNS = 24
 _SHORTEST_RUN = 3e6  # operations, below which Python's share of a run would show
@@ -67,6 +69,9 @@ class Importance:
     def worlds(self, count: int) -> States:
         """Twice as many particles, resampled by weight and then moved by a few sweeps."""
         wide, random = self._wide, self._wide.stream(2)
+        seconds = count * (2 * self._source.work + 3 * wide.sweep_work) / 1e9
+        if seconds > wide.budget.seconds:
+            raise TooLarge(f"{count:,} samples need about {format_seconds(seconds)}; raise `seconds`, or draw fewer")
         runs = wide.run(self._particles, self._next_runs(max(_FEWEST_RUNS, math.ceil(2 * count / self._source.count))))
         peak = max(run.log_z for run in runs)
         weights = np.concatenate([run.weights * math.exp(run.log_z - peak) for run in runs])

@@ -19,13 +19,19 @@ _SETTLED = 1e-8
 _LEAST_LOG = -60.0
 
 
+def belief_work(wide: Wide) -> float:
+    """Operations in one round."""
+    sizes, starts, legs = wide.graph.scopes
+    return float(np.diff(wide.graph.value_starts) @ (8 * np.diff(starts) + 4) + 60 * sizes[legs].sum())
+
+
 def beliefs(wide: Wide) -> Iterator[Estimate]:
     """Estimates as the messages settle, with Bethe's log Z. Damping rises while they do not."""
     graph, cells = wide.graph, wide.first_cells
     message_starts = starts_of(graph.sizes[graph.scopes.variables])
     messages, sums = np.zeros(message_starts[-1]), np.zeros(cells[-1])
     degrees = np.bincount(graph.scopes.variables, minlength=len(graph.sizes))
-    work = float(np.diff(graph.value_starts) @ (8 * np.diff(graph.scopes.starts) + 4) + 60 * len(messages))
+    work = belief_work(wide)
     for damping, rounds in _SCHEDULE:
         for done in range(rounds):
             update = _update.sized(work * 20)

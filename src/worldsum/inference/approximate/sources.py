@@ -55,7 +55,7 @@ class Guided(Source):
         super().__init__(wide)
         self.count, self._cells = 128, _FIRST_CELLS
         self._summed = np.zeros(len(wide.graph.sizes), np.bool_)
-        orders = elimination_orders(wide, self._summed, wide.work_allowed / 100)
+        orders = elimination_orders(wide, self._summed)
         self._use(
             min((self._relaxed(partition(wide, order, self._cells)) for order in orders), key=attrgetter("bound"))
         )

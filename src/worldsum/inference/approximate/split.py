@@ -17,7 +17,6 @@ from worldsum.inference.exact.execution import Findings
 from worldsum.inference.exact.plans import Task
 from worldsum.runtime.arrays import Flags, Ints
 from worldsum.runtime.budget import Budget
-from worldsum.runtime.kernel import clock
 
 Answer = TypeVar("Answer")
 
@@ -75,14 +74,11 @@ class Split:
                     yield from self._exact_where_possible(part, exact, wide, _MOST_HALVINGS)
         sizes = [len(part.graph.scopes.variables) for part in wide]
         for number, part in enumerate(wide):
-            deadline = clock() + (budget.deadline - clock()) * sizes[number] / sum(sizes[number:])
             seed = None if budget.seed is None else budget.seed * len(wide) + number
+            seconds = budget.seconds * sizes[number] / sum(sizes)
             yield (
                 part,
-                estimate(
-                    part,
-                    budget._replace(seconds=budget.seconds * sizes[number] / sum(sizes), deadline=deadline, seed=seed),
-                ),
+                estimate(part, budget.part(sizes[number] / sum(sizes[number:]))._replace(seconds=seconds, seed=seed)),
             )
 
     def _groups(self) -> Iterator[tuple[Part, bool]]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from operator import attrgetter
 
 import numpy as np
@@ -16,7 +16,8 @@ from worldsum.inference.approximate.blocks import Blocks
 from worldsum.inference.approximate.chains import Chains
 from worldsum.inference.approximate.estimate import Estimate, Goal, doubted, student
 from worldsum.inference.approximate.importance import Importance
-from worldsum.inference.approximate.loopy import beliefs
+from worldsum.inference.approximate.loopy import belief_work, beliefs
+from worldsum.inference.approximate.particles import resample
 from worldsum.inference.approximate.sources import Annealed, Guided
 from worldsum.inference.approximate.wide import Wide
 from worldsum.runtime.arrays import States
@@ -26,6 +27,7 @@ from worldsum.runtime.tasks import OutOfTime, until
 
 _BOUND_BITS, _BOUND_BLOCKS = 17, 6
 _FEW_VARIABLES = 64
+_BELIEF_ROUNDS, _MOST_LEGS_FOR_HINTS = 11, 30_000
 _GOOD_SPREAD = 0.4  # of the runs' log Z
 _SAFE_GAP = 4.0  # an estimate this near the upper bound cannot have missed much
 
@@ -55,7 +57,20 @@ class _Sums:
 
     @cached_property
     def _chains(self) -> Chains:
-        return Chains(self._wide, self._goal)
+        """Annealing can miss a narrow mode every time, so where it is cheap, other methods suggest starts too."""
+        wide, hints = self._wide, []
+        if _BELIEF_ROUNDS * belief_work(wide) < wide.work_allowed / 30:
+            believed = self.last(islice(beliefs(wide), 2)).probabilities
+            order = np.lexsort((-believed, np.repeat(np.arange(len(wide.graph.sizes)), wide.graph.sizes)))
+            hints.append((order[wide.first_cells[:-1]] - wide.first_cells[:-1]).astype(np.int32))
+        if wide.legs < _MOST_LEGS_FOR_HINTS and Guided.is_affordable(wide):
+            particles = self._guided.draw(random := wide.stream(7))
+            hints += list(particles.worlds[resample(particles.weights, 2, random)]) if len(particles.worlds) else []
+        return Chains(wide, self._goal, hints)
+
+    @cached_property
+    def _guided(self) -> Guided:
+        return Guided(self._wide)
 
     def sampled(self) -> tuple[Chains | Importance, Estimate]:
         """Chains are the cheapest where they mix. Particles need not mix, and give log Z too."""
@@ -90,7 +105,7 @@ class _Sums:
         wide, method = self._wide, self._wide.budget.method
         tried: list[tuple[Importance, Estimate]] = []
         if method == Guided.method or (self._is_free and Guided.is_affordable(wide)):
-            sampler = Importance(wide, self._goal, Guided(wide))
+            sampler = Importance(wide, self._goal, self._guided)
             tried.append((sampler, self.last(sampler.trials(0.3))))
         is_safe = tried and (wide.upper_bound - tried[0][1].log_z <= _SAFE_GAP or clock() >= wide.budget.deadline)
         if method != Guided.method and not is_safe:
