@@ -14,7 +14,7 @@ from benchmarks.smokers import Smokers
 
 ALCHEMY_SECONDS = {"smokers": 105, "grounding": 20, "best world": 24}
 COUPLING, REFERENCE_SWEEPS, TIMEOUT = 0.55, 20_000, 180
-SAME = ("SameBib", "SameAuthor", "SameTitle", "SameVenue")
+SAME = ("SameAuthor", "SameTitle", "SameVenue")
 # For each folder: its dialect, its facts, and what is asked.
 FOLDERS: dict[str, tuple[str | None, str, tuple[str, ...]]] = {
     "alchemy-smoking": ("alchemy", "smoking-test.db", ("Smokes", "Cancer")),
@@ -119,14 +119,20 @@ def datasets(run: Run) -> Section:
         outcome = _row(section, f"tuffy-cse, {task}", _call(*call))
         ratio = outcome and ALCHEMY_SECONDS[task] / outcome.seconds
         section.targets.append(at_least(f"tuffy-cse, {task}, against Alchemy", ratio, goal))
-    for name in ("tuffy-class/prog.mln", "kinship-5000/rules.mln", "cora-er/S1/rules.mln"):
-        outcome = _call("marginals", _program(run, name), run.scratch / "results", {"memory": "8GB"})
+    programs = {name: _program(run, name) for name in ("tuffy-class/prog.mln", "kinship-5000/rules.mln")}
+    programs["cora-er/S1, SameBib closed"] = cora = _program(run, "cora-er/S1/rules.mln")
+    programs["cora-er/S1, SameBib asked too"] = cora._replace(targets=("SameBib", *SAME))
+    for name, program in programs.items():
+        outcome = _call("marginals", program, run.scratch / "results", {"memory": "8GB"})
         section.targets.append(_within(f"{name}, marginals", _row(section, name, outcome), 8))
     return section
 
 
 def programs(run: Run) -> Section:
-    note = "Marginals of each program, with `seconds=2`. [Each refusal's reason](../migrating.md#what-is-refused)."
+    note = (
+        "Marginals of each program, with `seconds=2`; in Cora, SameBib is closed. "
+        "[Each refusal's reason](../migrating.md#what-is-refused)."
+    )
     section = Section("The peers' programs", note, ["Program", "Time", "Memory", "Answer, or refusal"])
     failures = 0
     for name in sorted(str(path.relative_to(run.data / "mln")) for path in (run.data / "mln").rglob("*.mln*")):
