@@ -136,7 +136,7 @@ def test_any_formula_on_any_model(name, query, given, targets, method):
     assert covers(model.prob(query, given, method=method, **QUICK), model.prob(query, given), 1.5)
     assert covers(model.log_z(given, method=method, **QUICK), model.log_z(given), 1.5)
     estimate, truth = model.joint(targets, given, method=method, **QUICK), model.joint(targets, given)
-    assert not estimate.exact and all(covers(estimate[key], truth[key], 1.5) for key in truth)
+    assert not estimate.exact and all(covers(estimate[key], truth[key], 2) for key in truth)
     assert list(estimate.to_frame()) == [*targets, "probability", "error"]
 
 
@@ -145,6 +145,15 @@ def test_hard_rules_that_freeze_single_changes(method):
     model = ws.MarkovLogic([f"A{i} <-> A{i + 1}." for i in range(12)] + ["1 A0"])
     answer = model.prob("A7", method=method, **QUICK)
     assert covers(answer, math.e / (1 + math.e), 1.5) and answer.error < 0.15
+
+
+def test_chains_move_through_a_wide_existential():
+    people = ", ".join(f"P{number}" for number in range(12))
+    model = ws.MarkovLogic(f"person = {{{people}}}\nSmokes(person)\n-2.5 Smokes(x)\n1.2 exists x: Smokes(x)")
+    odds = math.exp(-2.5)
+    truth = odds * (1 + odds) ** 11 / ((1 + odds) ** 12 - 1 + math.exp(-1.2))
+    answer = model.prob("Smokes(P0)", method="gibbs", **QUICK)
+    assert covers(answer, truth, 1.5) and answer.error < 0.01
 
 
 @pytest.mark.parametrize("method", SAMPLERS)

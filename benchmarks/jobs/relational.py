@@ -55,7 +55,8 @@ def _row(section: Section, name: str, outcome: Outcome | str) -> Outcome | None:
     if isinstance(outcome, str):
         section.rows.append([name, "", "", outcome])
         return None
-    section.rows.append([name, duration(outcome.seconds), megabytes(outcome.peak_bytes), outcome.note])
+    note = outcome.note + (f", mean stated error {outcome.mean_error:.2g}" if outcome.mean_error else "")
+    section.rows.append([name, duration(outcome.seconds), megabytes(outcome.peak_bytes), note])
     return outcome
 
 
@@ -97,6 +98,8 @@ def smokers(run: Run) -> Section:
         honest = distance < 0.01 or math.isnan(outcome.mean_error) or distance <= outcome.mean_error
         measured = f"off by {distance:.4f}, with a stated error of {outcome.mean_error:.4f}"
         section.targets.append(Target("Smokers with two modes: right, or says that it is not", measured, honest))
+    _row(section, "1,000 people, Friends unknown: log Z and Smokes", _call("unknown_friends", 1_000))
+    measure(1_000_000)
     # Equal sampling, since a deadline would make any two sizes take equally long.
     small, large = (measure(people, method="gibbs", samples=100, seconds=100)[1] for people in (100_000, 1_000_000))
     section.targets += [

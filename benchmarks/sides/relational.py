@@ -42,6 +42,17 @@ def marginals(program: Program, results: Path, options: dict[str, Any]) -> Outco
     return _outcome(start, f"{len(answer):,} atoms, {answer.method}", float(answer.errors.mean()) if answer else 0.0)
 
 
+def unknown_friends(people: int) -> Outcome:
+    """log Z and every Smokes, with nothing observed."""
+    start = perf_counter()
+    model = ws.MarkovLogic(
+        f"person = {{{', '.join(f'P{number}' for number in range(people))}}}\n"
+        "1.5 Smokes(x) -> Cancer(x)\n0.001 Friends(x, y) -> (Smokes(x) <-> Smokes(y))"
+    )
+    answers = model.log_z(), model.marginals("Smokes")
+    return _outcome(start, ", ".join(answer.method for answer in answers))
+
+
 def grounding(program: Program) -> Outcome:
     start = perf_counter()
     return _outcome(start, f"{len(program.load()._lower()):,} factors")

@@ -89,11 +89,16 @@ class _Search:
         self._coldest = 1.0 if self._mixed or not len(spans) else 12 / float(np.quantile(spans, 0.3))
         self.bound = wide.loose_bound(~self._maximised)
         self._relaxation: Relaxation | None = None
-        world = np.zeros(len(self._maximised), np.int32)
-        gibbs.anneal(
-            wide, world, self._coldest, int(np.clip(wide.work_allowed / 20 / wide.sweep_work, 4, 50)), wide.stream(0)
-        )
-        self.best = self._weighed(wide.repaired(world))
+        # In relational models nearly every atom is false, so first states are a start as well.
+        first, annealed = np.zeros((2, len(self._maximised)), np.int32)
+        sweeps = int(np.clip(wide.work_allowed / 20 / wide.sweep_work, 4, 50))
+        gibbs.anneal(wide, annealed, self._coldest, sweeps, wide.stream(0))
+        gibbs.cool(wide, first[None], np.zeros(1), np.full(sweeps // 4 + 3, 4 * self._coldest), wide.stream(1))
+        starts = [self._weighed(annealed), self._weighed(first)]
+        self.best = max(starts, key=_log_weight)
+        if self.best.log_weight == -math.inf:
+            self.best = self._weighed(wide.repaired(annealed))
+        self._settle([start for start in starts if start.log_weight > -math.inf])
 
     def one_round(self, number: int) -> None:
         self._settle(self._wide.run(partial(self._search, number), range(_SEARCHERS)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -28,9 +29,10 @@ class Chains:
 
     def __init__(self, wide: Wide, goal: Goal, hints: Sequence[States] = (), start: States | None = None) -> None:
         """Some chains begin at the `hints`. With `start`, all begin there, and explore only its surroundings."""
-        self._hints = hints
         self._wide, self._goal, self._start = wide, goal, start
-        self._count = 16 if 16 * 8 * _FIRST_SWEEPS * wide.sweep_work < wide.work_allowed / 50 else 8
+        affordable = wide.work_allowed / wide.sweep_work
+        self._count = 16 if affordable > 200_000 else 8 if affordable > 1000 else 4
+        self._hints = hints[: self._count - 3]
         self._randoms = [wide.stream(3, chain) for chain in range(self._count)]
         self._worlds = np.zeros((self._count, len(wide.graph.sizes)), np.int32)
         self._sweeps = int(np.clip(wide.work_allowed / 12 / self._count / wide.sweep_work, 2, _FIRST_SWEEPS))
@@ -55,20 +57,16 @@ class Chains:
             self._sweeps *= 2
             estimate = self._restart()
             yield estimate
-        tallies, done = np.zeros((self._count, 2, wide.first_cells[-1]), np.float32), 0
-        while not done or (
-            2 * done * self._count < samples
-            if samples
-            else not self._goal.is_met(estimate, 2 * done * self._count * self._sweep_work)
-        ):
-            longest = max(2, int(wide.work_allowed / 20 / self._count / self._sweep_work))
-            sweeps = min(
-                max(self._sweeps, done // 3),
-                longest,
-                math.ceil(samples / 2 / self._count) - done if samples else longest,
-            )
+        tallies, done, spent = np.zeros((self._count, 2, wide.first_cells[-1]), np.float32), 0, 0.0
+        wanted = math.ceil(samples / 2 / self._count) if samples else sys.maxsize  # sweeps in each half
+        round_work = 2 * self._count * self._sweep_work
+        while done < wanted and not (done and not samples and self._goal.is_met(estimate, spent)):
+            if not estimate.trusted and not samples and spent < wide.work_allowed / 2:
+                tallies[:], done = 0, 0  # the chains may still be leaving their starts
+            longest = max(2, int(wide.work_allowed / 10 / round_work))
+            sweeps = min(max(self._sweeps, int(spent / round_work / 3)), longest, wanted - done)
             wide.run(partial(self._tally_halves, tallies, sweeps), range(self._count), self._chain_bytes)
-            done += sweeps
+            done, spent = done + sweeps, spent + sweeps * round_work
             estimate = self._summary(tallies, done)
             yield estimate
 
@@ -126,7 +124,7 @@ class Chains:
         for world, hint in zip(self._worlds[2:], self._hints):
             world[:] = hint
         for world in self._worlds:
-            world[:] = wide.repaired(world) if self._start is None else self._start
+            world[:] = gibbs.settled(wide, world) if self._start is None else self._start
         tallies = np.zeros((self._count, 2, wide.first_cells[-1]), np.float32)
         _ = self._blocks  # planned here, before the threads start
         wide.run(

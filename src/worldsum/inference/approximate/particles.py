@@ -56,7 +56,7 @@ def guided_particles(relaxation: Relaxation, count: int, random: np.random.Gener
 def annealed_particles(wide: Wide, count: int, sweeps: int, random: np.random.Generator) -> Particles:
     """Start from uniformly random worlds, and cool them together."""
     worlds = random.integers(wide.graph.sizes, size=(count, len(wide.graph.sizes)), dtype=np.int32)
-    population = _Population(count, float(np.log(wide.graph.sizes[wide.variables]).sum()))
+    population = _Population(count, float(np.log(wide.graph.sizes[wide.free]).sum()))
     betas, step = cooling(wide, 1.0, sweeps), max(2, sweeps // 60) if count > 1 else sweeps
     for done in range(0, sweeps, step):
         if (chosen := population.survivors(random)) is not None:

@@ -10,6 +10,7 @@ from worldsum.errors import ImpossibleEvidence, TooLarge
 from worldsum.factors.graph import GraphBuilder
 from worldsum.inference.approximate.best import best_world
 from worldsum.inference.approximate.estimate import Goal
+from worldsum.inference.approximate.gibbs import settled
 from worldsum.inference.approximate.split import Part, Split
 from worldsum.inference.approximate.sums import draw_worlds, estimate_sums
 from worldsum.inference.approximate.wide import Wide
@@ -44,7 +45,7 @@ def marginals(engine: Engine, findings: Findings, wanted: list[int] | range, bud
     def estimate(part: Part, budget: Budget) -> tuple[Results, Ints]:
         wide, cells = Wide(part.graph, budget), np.repeat(is_wanted[part.variables], part.graph.sizes)
         if not cells.any():  # it is here only since its zeros could rule the evidence out
-            wide.repaired(np.zeros(len(part.variables), np.int32))
+            settled(wide, np.zeros(len(part.variables), np.int32))
             return results_of(np.zeros(0), np.zeros(0)), wide.first_cells
         found = estimate_sums(wide, Goal(cells))
         with np.errstate(divide="ignore"):

@@ -15,6 +15,7 @@ from worldsum.inference.approximate.best import heavy_world
 from worldsum.inference.approximate.blocks import Blocks
 from worldsum.inference.approximate.chains import Chains
 from worldsum.inference.approximate.estimate import Estimate, Goal, doubted, student
+from worldsum.inference.approximate.gibbs import settled
 from worldsum.inference.approximate.importance import Importance
 from worldsum.inference.approximate.loopy import belief_work, beliefs
 from worldsum.inference.approximate.particles import resample
@@ -36,7 +37,7 @@ def estimate_sums(wide: Wide, goal: Goal) -> Estimate:
     """Its log Z and bounds leave out the graph's constant."""
     sums = _Sums(wide, goal)
     if wide.budget.method == "bp":
-        world = wide.repaired(np.zeros(len(wide.graph.sizes), np.int32))  # beliefs cannot tell that none is possible
+        world = settled(wide, np.zeros(len(wide.graph.sizes), np.int32))  # beliefs cannot tell that none is possible
         estimate = sums.last(beliefs(wide))
         return estimate if goal.cells is not None else estimate._replace(bounds=sums.bounds(world))
     sampler, estimate = sums.sampled()
@@ -123,7 +124,7 @@ class _Sums:
         """Widens the error of a log Z that cannot be trusted, as far as the bounds if need be."""
         wide = self._wide
         low, high = self.bounds(
-            wide.repaired(np.zeros(len(wide.graph.sizes), np.int32)) if estimate.world is None else estimate.world
+            settled(wide, np.zeros(len(wide.graph.sizes), np.int32)) if estimate.world is None else estimate.world
         )
         log_z, error, logs = estimate.log_z, estimate.log_z_error, np.array(sampler.tally.log_zs)
         if not estimate.trusted and estimate.method == Annealed.method and self._mixes():

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from worldsum.inference.entailment import PossibleWorlds
 
 _ANY_SPAN = 700.0
+_CACHED_LEGS = 2_000_000  # past this, a sweep waits on memory
 
 
 class Uses(NamedTuple):
@@ -29,11 +30,13 @@ class Uses(NamedTuple):
     starts: Ints
     factors: Ints
     strides: Ints
+    feeds_gate: Flags
 
 
 class Wide:
     """The *core* is what remains without the barren tables. Those are drawn afterwards, parents first,
-    so a formula that is only asked about never slows a sampler. Weights here leave out the graph's constant.
+    so a formula that is only asked about never slows a sampler. A *gate* is a table of the core that decides
+    its child; samplers draw the *free* variables, and gates follow. Weights here leave out the graph's constant.
     """
 
     def __init__(self, graph: FactorGraph, budget: Budget, roles: Bytes | None = None) -> None:
@@ -44,13 +47,18 @@ class Wide:
         self.core = self.leaves.factors[1:]
         self.barren = self.leaves.barren[::-1].copy()
         self.variables = np.flatnonzero(np.bincount(self.leaves.scopes.variables, minlength=len(graph.sizes)))
-        self.has_zeros = bool(graph.has_zeros[self.core].any())
+        self.gates = self.core[_are_gates(graph)[self.core]]
+        self.decided = np.full(len(graph), -1, np.int32)  # the variable that each gate decides
+        self.decided[self.gates] = graph.children[self.gates]
+        self.free = np.setdiff1d(self.variables, graph.children[self.gates], assume_unique=True)
+        self.has_zeros = np.count_nonzero(graph.has_zeros[self.core]) > len(self.gates)  # other than in gates
         self.first_cells = starts_of(graph.sizes)
         self.legs = len(self.leaves.scopes.variables)
         # Effort is planned in operations of about a nanosecond, and never by the clock, so a seed fixes it.
         self.work_allowed = 1e9 * budget.seconds
         self.sweep_work = 2.5 * float(graph.sizes[graph.scopes.variables].sum()) + 12.0 * int(self.first_cells[-1]) + 50
         self.upper_bound = math.inf  # the least that mini-buckets have shown
+        self.sweep_work *= 3 if self.legs > _CACHED_LEGS else 1
         self._entropy = np.random.SeedSequence(budget.seed).entropy
 
     def stream(self, *key: int) -> np.random.Generator:
@@ -73,7 +81,13 @@ class Wide:
         factors = np.repeat(np.arange(len(self.graph)), np.diff(starts))
         legs = np.flatnonzero(self.in_core[factors])
         legs = legs[np.argsort(variables[legs], kind="stable")]
-        return Uses(starts_of(np.bincount(variables[legs], minlength=len(sizes))), factors[legs], self._strides[legs])
+        feeds_gate = np.bincount(variables[self.decided[factors] >= 0], minlength=len(sizes)) > 0
+        return Uses(
+            starts_of(np.bincount(variables[legs], minlength=len(sizes))),
+            factors[legs],
+            self._strides[legs],
+            feeds_gate,
+        )
 
     @cached_property
     def _strides(self) -> Ints:
@@ -130,7 +144,7 @@ class Wide:
 
     def repaired(self, world: States) -> States:
         """The world if it is possible, or else one that is, found by starting the SAT solver from it."""
-        if not self.has_zeros or self.log_weight(world) > -math.inf:
+        if not (self.has_zeros or len(self.gates)) or self.log_weight(world) > -math.inf:
             return world
         found = self._possible.find({}, near=world)
         if found is None:
@@ -144,3 +158,15 @@ class Wide:
         return PossibleWorlds(
             self.graph, Findings(np.full((len(self.graph.sizes), 1), -1, np.int32)), self.budget.seconds
         )
+
+
+def _are_gates(graph: FactorGraph) -> Flags:
+    """The conditional tables that leave their child one state in each row."""
+    gates = (graph.children >= 0) & graph.has_zeros
+    if gates.any():
+        lengths, zeros = (
+            np.diff(graph.value_starts),
+            np.add.reduceat(graph.zeros, graph.value_starts[:-1], dtype=np.int32),
+        )
+        gates &= (lengths - zeros) * graph.sizes[graph.children] == lengths
+    return gates

@@ -28,6 +28,8 @@ _LEAF_RUN = 150  # the steps that a leaf adds to any run
 _SPECIAL_EFFORT = 0.15
 _SHARED_EFFORT = 24.0
 _SHARE_OF_TIME = 0.1
+_MOST_GENERAL_VALUES = 250_000
+_LEAF_BYTES = 600  # while a plan is made
 _TINY = 1000  # multiplications, below which one plan for all marginals serves single ones too
 _MOST_LEGS_TO_ANNEAL, _MOST_BITS_UNANNEALED = 30_000, 44
 _KEPT_PLANS, _KEPT_GENERAL_PLANS = 12, 256
@@ -73,7 +75,7 @@ class Planner:
             affordable = self.overhead(len(graph)) * (2 / 3 if role == WANTED else 1)
         else:  # a special plan would leave out most of a Bayesian network
             affordable = self.overhead(len(graph) // 8 if self._is_directed else len(graph)) - _LEAF_RUN * len(graph)
-        if len(graph.values) > affordable or self._small_tree.cost > affordable:
+        if len(graph.values) > min(affordable, _MOST_GENERAL_VALUES) or self._small_tree.cost > affordable:
             return None
         roles = np.full(len(graph.sizes), WEIGHTED, np.uint8)
         roles[slice(None) if variable is None else variable] |= role
@@ -116,6 +118,7 @@ class Planner:
 
     def _make(self, task: Task, budget: Budget, runs: float, effort: float | None, most_cost: float) -> Plan:
         leaves = self.select(task)
+        self._check_size(len(leaves.factors), budget)
         late = task.roles & MAXIMISED > 0 if task.anchored else self._none_late
         passes = task.passes * runs
         most = budget.seconds * _SHARE_OF_TIME / OPERATION_SECONDS
@@ -144,9 +147,16 @@ class Planner:
                 return plan
         return sliced_plan(self._graph, leaves, tree, task, late, budget)
 
+    def _check_size(self, leaves: int, budget: Budget) -> None:
+        """With millions of tables, planning is itself large work."""
+        if leaves > _MOST_LEGS_TO_ANNEAL:
+            if 10 * self.overhead(leaves) * OPERATION_SECONDS > budget.seconds:
+                raise too_slow(10 * self.overhead(leaves), 0, budget)
+            budget.check_fits(_LEAF_BYTES * leaves, f"a plan for {leaves:,} tables needs", "raise `memory`")
+
     def _shared_tree(self, leaves: Leaves, most: float) -> Tree | None:
         """The whole graph's tree, cut down to `leaves`. It improves as the work done on the graph grows."""
-        if self._work_planned < self.overhead(len(self._graph)):
+        if self._work_planned < self.overhead(len(self._graph)) or len(self._graph) > _MOST_LEGS_TO_ANNEAL * 10:
             return None
         with self._lock:
             if self._shared is None:

@@ -15,7 +15,8 @@ from worldsum.runtime.progress import report
 
 # What each method costs, in operations of the kernel that runs a plan.
 _MIN_FILL_LEG = 300
-_SCAN, _SCANS_FOR_EACH_LEG = 100, 4
+_SCAN, _SCANS_FOR_EACH_LEG = 200, 4
+_BUCKET_LEVEL = 15
 _PAIRING_LEG = 600
 _FIRST_ROUND, _FIRST_ROUND_STEP = 60_000, 700
 _LONGEST_ROUND = 4e8
@@ -32,7 +33,7 @@ def first_tree(leaves: Scopes, late: Flags, most_bits: float = MOST_BITS, effort
     position = fill_order(leaves, late, most_bits, effort)
     if len(position) < len(leaves.sizes):
         return Tree(position, math.inf)
-    return bucket_tree.sized(len(leaves.variables) * _MIN_FILL_LEG / 4)(leaves, position)
+    return bucket_tree.sized(len(leaves.variables) * _BUCKET_LEVEL * math.log2(len(leaves.starts)))(leaves, position)
 
 
 class Search:
