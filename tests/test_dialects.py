@@ -48,6 +48,24 @@ def test_meanings(rule, dialect, expected, folder):
     assert ws.load("m.mln").log_z() == approx(model.log_z())
 
 
+@pytest.mark.parametrize(
+    "rule", ["1 P({})", "2 Q(x) => P({})", "2 P({}) => Q(x)", "2 !P({}) ^ Q(x)", "2 P({}) <=> Q(x)"]
+)
+def test_an_atom_with_a_function_is_one_literal_of_a_clause(rule):
+    header = "t = {A, B}\nt same(t)\nP(t)\nQ(t)\n"
+    with_function, without = (
+        ws.MarkovLogic(header + rule.format(term), dialect="alchemy").observe("A = same(A), B = same(B)")
+        for term in ("same(x)", "x")
+    )
+    assert with_function.log_z() == approx(without.log_z())
+    assert with_function.joint(["P(A)", "Q(A)"]).array == approx(without.joint(["P(A)", "Q(A)"]).array)
+
+
+def test_alchemy_has_built_ins_where_nothing_is_declared():
+    model = ws.MarkovLogic("n = {1, 2}\n1 greaterThan(x, 1) => P(x)", dialect="alchemy")
+    assert [model.prob("P(1)"), model.prob("P(2)")] == approx([0.5, logistic(1)])
+
+
 def test_clauses_say_what_their_formula_says():
     predicates, domains = {"Tall": ("person",), "Open": ("place",)}, {"person": ("A", "B"), "place": ("P", "Q")}
     header, compared = "person = {A, B}\nplace = {P, Q}\nTall(person)\nOpen(place)\n", 0
@@ -104,6 +122,9 @@ def test_includes_keep_their_places(folder):
         ("P(x) := Q(x).", "scoping"),
         ("w : P(x)", "weight taken from a variable"),
         ("1 P(x + 1)", "arithmetic"),
+        ("1 P(x-1) => P(x)", "arithmetic"),
+        ("1 P(x-y) => P(x) ^ P(y)", "arithmetic"),
+        ("u = {1, 3, ..., 9}", "steps of 2"),
         ("1 P(x) ^ x % 2 = 0", "arithmetic"),
         ("1 P(succ(x))", "built-in function 'succ'"),
         ("1 P(x) v Q(y), x != y", "condition after a clause"),
@@ -145,7 +166,7 @@ def test_every_kind_of_line_in_a_database(arrow_from, folder, monkeypatch):
 
 
 def test_several_databases(folder):
-    Path("e.db").write_text("Smokes(A)\n---\nSmokes(B)\n---\n\nSmoke(C)\n---\n")
+    Path("e.db").write_text("Smokes(A)\n---\nSmokes(B)\n---\n\nSmoke(C)\n---\n // the end\n")
     model = ws.MarkovLogic(SMOKERS)
     assert model.observe("e.db", database=2).domains["person"] == ("B",)
     for database, words in (None, "3 independent databases"), (4, "from 1 to 3"), (3, "line 6"):
@@ -183,6 +204,8 @@ def test_tables_in_and_out(form, folder):
         ({"Friends": [("A", "B"), ("A", None)]}, "row 1.*every argument"),
         ({"Smokes": {"p": ["A"], "likelihood": [1.5]}}, "from 0 to 1"),
         ({"Smokes": {"p": ["A"], "truth": ["maybe"]}}, "true or false"),
+        ({"Smokes": {"p": ["A", "A"], "truth": [1, 0]}}, r"Smokes\(A\) as both"),
+        ({"Smokes": pd.DataFrame({"smokes": [True]}, pd.Index(["A"], name="who"))}, "it has who, smokes"),
         ({"Smokes": True}, "give it a table"),
         ({"Smoke": pd.DataFrame({"p": ["A"]})}, "did you mean 'Smokes'"),
     ],
@@ -197,3 +220,49 @@ def test_tables_on_the_command_line(folder, cli):
     Path("f.csv").write_text("a,b\nA,B\n")
     outcome = cli("map", "m.mln", "--evidence", "Friends=f.csv", "--given", "Smokes(A)", "--layout", "table")
     assert outcome.out.replace('"', "").split() == ["person,truth", "A,true", "B,true"]
+    for command in "map", "marginals":
+        assert "Closed" in cli(command, "m.mln", "--evidence", "Friends=f.csv", "-o", "o.csv").err
+        assert "Closed" not in Path("o.csv").read_text()
+    assert "PREDICATE=f.csv" in cli("map", "m.mln", "--evidence", "f.csv").err
+    assert ws.load("m.mln").entails("true").closed == ("Friends",)
+
+
+def true_atoms(predicate, table):
+    model = ws.MarkovLogic("*Lives(person, city)\n*Smokes(person)").observe({predicate: table})
+    model.save("m.mln", "e.db")
+    return Path("e.db").read_text().replace(" ", "").replace('"', "").split()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "who, where\nAnna, 7\n @bob , 8\n",
+        "who,where\nAnna,7.0\n'@bob,8.0\n",
+        "City;Person\n7;Anna\n\n8;@bob\n;\n",
+        ",who,where\n0,Anna,7\n1,@bob,8\n",
+        "who,where,Truth\nAnna,7,1.0\n@bob,8,1.0\n",
+    ],
+)
+def test_a_csv_file_as_people_save_it(text, folder):
+    Path("t.csv").write_text(text)
+    assert true_atoms("Lives", "t.csv") == ["Lives(Anna,7)", "Lives(@bob,8)"]
+
+
+def test_frames_as_people_leave_them(folder):
+    frame = pd.DataFrame({"who": ["Anna", None, "Bob"], "where": [7, None, 8]}, [5, 1, 2]).astype({"where": "float32"})
+    for table in frame, frame.set_index("who"), frame.set_axis(["person", "city"], axis=1)[["city", "person"]]:
+        table.to_parquet("t.parquet")
+        assert true_atoms("Lives", table) == true_atoms("Lives", "t.parquet") == ["Lives(Anna,7)", "Lives(Bob,8)"]
+    Path("t.csv").write_text("who\nAnna\n\nBob\n\n")
+    for table in "t.csv", frame["who"], frame["who"].to_numpy():
+        assert true_atoms("Smokes", table) == ["Smokes(Anna)", "Smokes(Bob)"]
+
+
+@pytest.mark.parametrize(
+    "text, words",
+    [("Anna,Oslo\nBob,Oslo\n", "first row"), ("0,1\n2,3\n", "first row"), ("city,who\nOslo,Anna\n", "in order")],
+)
+def test_a_doubtful_header_is_refused(text, words, folder):
+    Path("t.csv").write_text(text)
+    with pytest.raises(ws.Error, match=words):
+        true_atoms("Lives", "t.csv")

@@ -13,10 +13,10 @@ from pathlib import PurePath
 from typing import Any
 
 import worldsum as ws
-from worldsum.cli.output import Report, number, printable
+from worldsum.cli.output import Report, number, write_note
 from worldsum.errors import nearest
 from worldsum.examples import DESCRIPTIONS
-from worldsum.formats.files import write_text
+from worldsum.formats.files import TABLE_EXTENSIONS, extension_of, write_text
 from worldsum.logic.syntax import unquoted
 from worldsum.models.model import Model
 from worldsum.models.numeric import Answer
@@ -196,9 +196,9 @@ def run(options: Namespace) -> Report | None:
     closed = model._closed_for(next(filter(None, map(vars(options).get, ("formula", "targets", "over"))), None))
     note = f"Closed, so false unless listed: {', '.join(closed)}." if closed and options.command is not info else ""
     if report is None:
-        print(printable(note), file=sys.stderr, end="\n" if note else "")
+        write_note(note)
         return None
-    return report._replace(data={**report.data, "closed": list(closed)}, verdict=f"{report.verdict} {note}".strip())
+    return report._replace(data={**report.data, "closed": list(closed)}, note=note)
 
 
 def _lay_out(answer: ws.Marginals | ws.World, options: Namespace) -> None:
@@ -242,6 +242,8 @@ def _model(options: Namespace) -> Model:
             model = model.observe(PurePath(path))
         elif equals and not os.path.exists(path):
             model = model.observe({predicate: PurePath(table)})
+        elif extension_of(path) in TABLE_EXTENSIONS:
+            raise ws.Error(f"say which predicate a table is about: --evidence PREDICATE={path}")
         else:
             model = model.observe(PurePath(path), database=options.database)
     closed, opened = _names(options.closed), _names(options.open)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from worldsum.formats.files import extension_of, write_text
+from worldsum.formats.files import TABLE_EXTENSIONS, extension_of, write_text
 from worldsum.models.numeric import Answer, Probability
 from worldsum.runtime.progress import reporting_to
 
@@ -28,22 +28,29 @@ class Report(NamedTuple):
     rows: Callable[[], Sequence[Sequence[str | Probability]]]
     headers: tuple[str, ...] = ()
     verdict: str = ""
+    note: str = ""  # follows the verdict, and stays out of a table
 
 
 def write_report(report: Report, as_json: bool, path: str | None) -> None:
+    if not as_json and path is not None and extension_of(path) in TABLE_EXTENSIONS and extension_of(path) != ".txt":
+        from worldsum.formats.tables import table_writer
+
+        with table_writer(path) as write:
+            write(_columns(report))
+        write_note(report.note)
+        return
+    report = report._replace(verdict=f"{report.verdict} {report.note}".strip())
     if not as_json and path is None and sys.stdout.isatty():
         _draw(report)
         return
-    if not as_json and path is not None:
-        from worldsum.formats.tables import TABLE_EXTENSIONS, table_writer
-
-        if extension_of(path) in TABLE_EXTENSIONS and extension_of(path) != ".txt":
-            with table_writer(path) as write:
-                write(_columns(report))
-            return
     with nullcontext(sys.stdout) if path is None else write_text(path) as file:
         file.writelines(_json_pieces(report.data) if as_json else ["\n".join(_plain_lines(report))])
         file.write("\n")
+
+
+def write_note(note: str) -> None:
+    if note:
+        print(printable(note), file=sys.stderr)
 
 
 def _json_pieces(data: dict[str, Any]) -> Iterator[str]:

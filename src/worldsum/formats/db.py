@@ -11,7 +11,7 @@ import numpy as np
 
 from worldsum.errors import Error, ImpossibleEvidence, unknown
 from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, GroundAtom, NewFacts, Table
-from worldsum.grounding.rows import Codes, distinct, groups
+from worldsum.grounding.rows import Codes, groups
 from worldsum.grounding.theory import Theory
 from worldsum.logic.statements import parse_statements
 from worldsum.logic.syntax import COMMENT, NAME, QUOTED, Source, atom_text, spelled, unquoted
@@ -26,6 +26,7 @@ _LINE = re.compile(
     r'^[ \t]*(?:(?:([!?]?[A-Za-z]\w*)\(((?:[-\w, ]++|"[^"\\,\n]*+")++)\)[ \t]*)?(?://.*)?$|(.+))', re.MULTILINE
 )
 _SEPARATOR = re.compile(r"^[ \t]*---+[ \t]*$", re.MULTILINE)
+_NOT_A_COMMENT = re.compile(r"^[ \t]*(?!//)\S", re.MULTILINE)
 _CONSTANT = re.compile(rf"{NAME.pattern}|{QUOTED}")
 _UNKNOWN_MARK = re.compile(r"^([ \t]*)\?([ \t]*)", re.MULTILINE)
 _SIGNS = {"!": FALSE, "?": UNKNOWN}
@@ -51,7 +52,7 @@ def _without_block_comments(source: Source) -> Source:
 def _chosen(source: Source, database: int | None) -> Source:
     """One of the databases that `---` lines separate, counting from 1."""
     parts = _SEPARATOR.split(source.text) if "---" in source.text else [source.text]
-    filled = [index for index, part in enumerate(parts) if part.strip()] or [0]
+    filled = [index for index, part in enumerate(parts) if _NOT_A_COMMENT.search(part)] or [0]
     if (database is None and len(filled) > 1) or (database or 1) > len(filled):
         raise Error(
             f"{source.name} holds {len(filled)} independent database{'s' * (len(filled) > 1)}; choose one, from 1 to "
@@ -149,17 +150,12 @@ def _encoded(lists: list[str]) -> tuple[list[str], Codes]:
 
 
 def _check_agreement(new: NewFacts, source: Source) -> None:
-    for predicate in dict.fromkeys(table.predicate for table in new.tables if table.truth == FALSE):
-        tables = [table for table in new.tables if table.predicate == predicate and table.truth != UNKNOWN]
-        rows, places = distinct(np.concatenate([table.rows for table in tables]))
-        truths = np.repeat([table.truth for table in tables], [len(table.rows) for table in tables])
-        for place in np.intersect1d(places[truths == TRUE], places[truths == FALSE])[:1]:
-            constants = tuple(map(list(new.names).__getitem__, rows[place]))
-            inside = r'"?\s*,\s*"?'.join(map(re.escape, constants))
-            pattern = re.escape(predicate) + (rf'\(\s*"?{inside}"?\s*\)' if constants else r"\b")
-            offset = max((match.start() for match in re.finditer(rf"\b{pattern}", source.text)), default=0)
-            error = ImpossibleEvidence(f"{atom_text(predicate, constants)} is given as both true and false")
-            raise source.locate(error, offset)
+    if atom := new.contradicted(dict.fromkeys(table.predicate for table in new.tables)):
+        predicate, constants = atom
+        inside = r'"?\s*,\s*"?'.join(map(re.escape, constants))
+        pattern = re.escape(predicate) + (rf'\(\s*"?{inside}"?\s*\)' if constants else r"\b")
+        offset = max((match.start() for match in re.finditer(rf"\b{pattern}", source.text)), default=0)
+        raise source.locate(ImpossibleEvidence(f"{atom_text(*atom)} is given as both true and false"), offset)
 
 
 def write(model: Model) -> str:

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import IO, Any
 
 from worldsum.errors import Error
-from worldsum.formats.files import extension_of, is_gzipped, replacing
+from worldsum.formats.files import PARQUET_EXTENSIONS, TABLE_EXTENSIONS, extension_of, is_gzipped, replacing
 from worldsum.logic.syntax import NUMBER
 from worldsum.models.frames import RowReader, Rows
 from worldsum.runtime.database import connect
@@ -25,9 +25,6 @@ _READER_BYTES, _READER_COLUMN_BYTES = 16 * 2**20, 2**17
 _LONGEST_LINE = 2**19
 _MOST_ROWS_AT_ONCE = 65_536
 _MOST_TITLE_ROWS = 20
-_PARQUET = (".parquet", ".pq")
-_TEXT = (".csv", ".tsv", ".txt")
-TABLE_EXTENSIONS = _PARQUET + _TEXT
 _BLANK = r"^\s*$"
 _BLANK_OR_RULE = r"^\s*([-=_*]{3,}|(```|~~~)\w*)?\s*$"
 _SPREADSHEET_FORMULA = r"^[=+\-@\t\r]"
@@ -42,11 +39,11 @@ def read_table(path: str | os.PathLike[str], reader: RowReader) -> Iterator[Rows
         raise Error(f"{name}: the name of a table must end in .csv, .tsv, .txt or .parquet")
     if not os.path.isfile(name):
         raise Error(f"cannot read {name}: there is no such file")
-    done = 0
+    done, is_text = 0, extension_of(name) not in PARQUET_EXTENSIONS
     try:
-        for batch in (_parquet_batches if extension_of(name) in _PARQUET else _csv_batches)(name, reader):
+        for batch in (_csv_batches if is_text else _parquet_batches)(name, reader):
             if len(batch) or not done:
-                yield Rows(batch, name, done + 1)
+                yield Rows(batch, name, done + 1, is_text)
             done += len(batch)
             report(f"Read {done:,} rows")
     except (OSError, pa.ArrowException) as error:
@@ -184,7 +181,7 @@ def table_writer(output: str | os.PathLike[str] | IO[bytes] | IO[str]) -> Iterat
                 raise Error(f"cannot write {output if is_path else 'the table'}: {_first_lines(error)}") from None
 
         def append(table: Any) -> None:
-            if extension not in _PARQUET:
+            if extension not in PARQUET_EXTENSIONS:
                 _write_csv(table, sink, "\t" if extension == ".tsv" else ",", header=not writers)
                 writers.append(None)
                 return

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldsum.grounding.rows import Codes
+from worldsum.grounding.rows import Codes, distinct
 from worldsum.runtime.arrays import Floats
 
 GroundAtom: TypeAlias = tuple[str, tuple[str, ...]]
@@ -60,8 +60,16 @@ class NewFacts:
         self.tables: list[Table] = []
         self.constants: list[tuple[str | None, str]] = []  # any others that join a type
 
-    def numbers(self, names: Iterable[str]) -> Codes:
-        return np.fromiter(map(self.names.__getitem__, names), np.int32)
+    def contradicted(self, predicates: Iterable[str]) -> GroundAtom | None:
+        """An atom of one of these that is listed as both true and false."""
+        denied = {table.predicate for table in self.tables if table.truth == FALSE and len(table.rows)}
+        for predicate in filter(denied.__contains__, predicates):
+            tables = [table for table in self.tables if table.predicate == predicate and table.truth != UNKNOWN]
+            rows, places = distinct(np.concatenate([table.rows for table in tables]))
+            truths = np.repeat([table.truth for table in tables], [len(table.rows) for table in tables])
+            for place in np.intersect1d(places[truths == TRUE], places[truths == FALSE]):
+                return predicate, tuple(map(list(self.names).__getitem__, rows[place]))
+        return None
 
     def add(self, atoms: Iterable[tuple[GroundAtom, int, float | None]]) -> None:
         """Atoms, each with its truth and its chance."""

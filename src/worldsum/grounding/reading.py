@@ -9,7 +9,7 @@ from worldsum.errors import ModelError, unknown
 from worldsum.grounding.facts import NewFacts
 from worldsum.grounding.rewriting import alchemy_shares, text_of
 from worldsum.grounding.theory import HARD, Exclusion, Rule, Theory
-from worldsum.grounding.typed import Apply, Connect, Typed, check_types, is_variable
+from worldsum.grounding.typed import Apply, Connect, Typed, check_types, is_built_in, is_variable
 from worldsum.logic.statements import Statement, parse_statements
 from worldsum.logic.syntax import DIALECTS, Atom, Compound, Formula, Name, Source, atoms_of, is_truth_constant
 
@@ -26,7 +26,7 @@ def read_theory(source: Source, all_hard: bool, dialect: str | None = None) -> T
     for name, constants in listed:
         domains[name.text] = (*domains.get(name.text, ()), *(constant.text for constant in constants))
     theory, formulas = _declarations(source, statements, domains, all_hard)
-    theory.predicates.update(_undeclared(source, formulas, domains, theory.predicates))
+    theory.predicates.update(_undeclared(source, formulas, domains, theory.predicates, dialect))
     theory = theory._replace(dialect=dialect)
     rules = tuple(rule for statement in formulas for rule in _rules(statement, theory, all_hard))
     types = [*domains, *(type_ for types in theory.predicates.values() for type_ in types)]
@@ -145,6 +145,7 @@ def _undeclared(
     formulas: list[Statement],
     domains: Mapping[str, tuple[str, ...]],
     declared: Mapping[str, tuple[str, ...]],
+    dialect: str | None,
 ) -> dict[str, tuple[str, ...]]:
     """Propositions need no declaration. Nor do predicates, if none has one: there is then one type."""
     typed = any(declared.values())
@@ -154,7 +155,7 @@ def _undeclared(
             name, arguments, values, relation = atom
             if name.text in declared or relation != "=" or is_truth_constant(atom):
                 continue
-            if arguments and not typed:
+            if arguments and not typed and not (dialect == "alchemy" and is_built_in(name.text)):
                 if len(domains) > 1:
                     message = f"there are several domains, so declare '{name.text}' with the types of its arguments"
                     raise source.locate(ModelError(message), name.offset)

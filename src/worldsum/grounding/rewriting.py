@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 from worldsum.errors import ModelError
-from worldsum.grounding.typed import Apply, Compare, Connect, Node, Term, Typed, free_in
+from worldsum.grounding.typed import Apply, Compare, Connect, Node, Term, Typed, WithValues, free_in
 from worldsum.logic.syntax import quoted, spelled
 
 _MOST_CLAUSES = 4096
@@ -37,7 +37,7 @@ def _literal(node: Node, sign: bool) -> Node:
 
 def _clauses(node: Node, sign: bool) -> list[Clause]:
     """Of the node, or with `sign` false, of its negation. A universal variable becomes a free one."""
-    if not isinstance(node, Connect):
+    if isinstance(node, WithValues) or not isinstance(node, Connect):
         return [(_literal(node, sign),)]
     operator, parts, bound = node
     if operator == "not" or (len(parts) == 1 and not bound):

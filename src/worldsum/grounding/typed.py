@@ -44,6 +44,12 @@ class Connect(NamedTuple):
     bound: tuple[int, ...] = ()
 
 
+class WithValues(Connect):
+    """An atom with functions in it, as an existential over their values. In a clause it is still one literal."""
+
+    __slots__ = ()
+
+
 Node: TypeAlias = bool | Apply | Equal | Compare | Connect
 
 
@@ -54,6 +60,10 @@ class Typed(NamedTuple):
     constants: tuple[tuple[str | None, Name], ...]  # each use of a constant, with its type if that is known
     lone: tuple[tuple[str, Name], ...]  # the free variables that occur once, with their types
     per_constant: tuple[int, ...] = ()  # the variables written +x: in learning, each constant has its own weight
+
+
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_INS or name in _NAMED_ORDERS
 
 
 def is_variable(name: Name) -> bool:
@@ -118,7 +128,7 @@ class _Checker:
             atom = self._atom(formula, scope)
             values, self._values = self._values, []
             bound_values = tuple(int(value.terms[0]) for value in values)
-            return Connect("exists", (Connect("and", (*values, atom)),), bound_values) if values else atom
+            return WithValues("exists", (Connect("and", (*values, atom)),), bound_values) if values else atom
         if formula.operator == "*":
             raise self._source.fault("* goes before an atom only in a rule", next(atoms_of(formula)).name.offset)
         bound = {name.text: self._new_variable(name) for name in formula.variables}
@@ -126,6 +136,7 @@ class _Checker:
         return Connect(formula.operator, tuple(parts), tuple(bound.values()))
 
     def finish(self, body: Node) -> Typed:
+        self._check_no_subtraction()
         for _ in self._names:
             for one, other, _ in self._equalities:
                 if isinstance(one, int) and isinstance(other, int) and other in self._types:
@@ -144,6 +155,15 @@ class _Checker:
         lone = tuple((self._types[variable], self._names[variable]) for variable in free if self._uses[variable] == 1)
         types = tuple(self._types[variable] for variable in range(len(self._names)))
         return Typed(body, types, free, tuple(self._constants), lone, tuple(self._per_constant))
+
+    def _check_no_subtraction(self) -> None:
+        """A name may hold a hyphen, so `t-1` would pass for a variable of its own."""
+        variables = {name.text for name in self._names}
+        for name in self._names:
+            first, hyphen, rest = name.text.partition("-")
+            if hyphen and not name.arguments and (first in variables or rest.isdigit()):
+                message = f"arithmetic on terms is not supported; if '{name.text}' is one variable, drop its hyphen"
+                raise self._source.fault(message, name.offset)
 
     def _new_variable(self, name: Name) -> int:
         self._names.append(name)

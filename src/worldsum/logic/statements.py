@@ -10,6 +10,7 @@ from worldsum.logic.parser import Parser
 from worldsum.logic.syntax import NUMBER, Formula, Name, Source
 from worldsum.logic.weights import weight_of
 
+_WHOLE = re.compile(r"-?[0-9]{1,18}")
 _MOST_IN_RANGE = 10_000_000
 _DIRECTIVES = {
     "#include": "#include needs a rule file, read by ws.load, and a line of its own",
@@ -66,22 +67,23 @@ def _domain(parser: Parser) -> Domain:
     parser.expect("{")
     constants: list[Name] = []
     while parser.peek().kind != "}" and (not constants or parser.accept(",")):
-        constants += (
-            _range(parser, constants[-1]) if constants and parser.accept("...") else [parser.name("a constant")]
-        )
+        constants += _range(parser, constants) if constants and parser.accept("...") else [parser.name("a constant")]
     parser.expect("}", "',' or '}'")
     parser.accept(".")
     return Domain(name, tuple(constants))
 
 
-def _range(parser: Parser, first: Name) -> list[Name]:
+def _range(parser: Parser, listed: list[Name]) -> list[Name]:
     """The rest of `18, ..., 22`."""
     parser.expect(",")
-    last = parser.name("a whole number")
-    whole = all(re.fullmatch(r"-?[0-9]{1,18}", name.text) for name in (first, last))
+    first, last = listed[-1], parser.name("a whole number")
+    whole = all(_WHOLE.fullmatch(name.text) for name in (first, last))
     if not (whole and 0 <= int(last.text) - int(first.text) <= _MOST_IN_RANGE):
         message = f"a range goes up from one whole number to another, by at most {_MOST_IN_RANGE:,}"
         raise parser.source.fault(message, first.offset)
+    step = int(first.text) - int(listed[-2].text) if listed[1:] and _WHOLE.fullmatch(listed[-2].text) else 1
+    if step > 1 and (int(last.text) - int(first.text)) % step == 0:
+        raise parser.source.fault(f"a range goes up by 1, and this looks like steps of {step}; list them", first.offset)
     return [Name(str(number), False, last.offset) for number in range(int(first.text) + 1, int(last.text) + 1)]
 
 

@@ -259,6 +259,7 @@ class Entailment(NamedTuple):
     """True if the formula holds in every possible world. Otherwise `counterexample` is one where it fails."""
 
     counterexample: World | None
+    closed: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return self.counterexample is None

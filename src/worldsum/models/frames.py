@@ -22,9 +22,12 @@ class Coded(NamedTuple):
 
 
 class Rows:
-    """A frame of evidence, or one batch of a file that starts at data row `first_in_file`."""
+    """A frame of evidence, or one batch of a file that starts at data row `first_in_file`.
 
-    def __init__(self, frame: Any, file: str | None = None, first_in_file: int = 1) -> None:
+    With `is_text`, the file had no types, and its header may be a row of data.
+    """
+
+    def __init__(self, frame: Any, file: str | None = None, first_in_file: int = 1, is_text: bool = False) -> None:
         self.backend = {"pyarrow": "arrow"}.get(package := type(frame).__module__.partition(".")[0], package)
         if self.backend == "polars" and hasattr(frame, "collect"):
             frame = frame.collect()
@@ -36,7 +39,7 @@ class Rows:
             raise Error(
                 f"rows must be a pandas, Polars or Arrow frame, or a CSV or Parquet file, not {type(frame).__name__}"
             )
-        self.frame, self.file, self._first_in_file = frame, file, first_in_file
+        self.frame, self.file, self._first_in_file, self.is_text = frame, file, first_in_file, is_text
         self.names = [str(name) for name in (frame.schema.names if self.backend == "arrow" else frame.columns)]
 
     def __len__(self) -> int:

@@ -20,11 +20,12 @@ from worldsum.logic.syntax import Source
 from worldsum.models.answers import BestWorld, Cost, Entailment, Joint, Marginals
 from worldsum.models.atom_sets import AtomSet
 from worldsum.models.atoms import Atoms
+from worldsum.models.fact_tables import FactReader, read_table
 from worldsum.models.focus import Focus, focus, mentioned, queried
 from worldsum.models.lifted import LiftableModel
 from worldsum.models.model import Model, Options, Path, Structure
 from worldsum.models.numeric import Answer, LogZ, Probability
-from worldsum.models.observing import FactReader, read_formula, read_mapping, read_table
+from worldsum.models.observing import read_formula, read_mapping
 from worldsum.models.views import ReadOnly
 from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
 from worldsum.runtime.budget import Budget, budget_from, whole_number
@@ -163,7 +164,8 @@ class LogicalModel(LiftableModel):
         return super(LogicalModel, self._focused(options)).sample(n, given, seed, backend, **options)
 
     def entails(self, formula: str, given: Given = None, **options: Unpack[Options]) -> Entailment:
-        return super(LogicalModel, self._focused(options, formula, whole=True)).entails(formula, given, **options)
+        part = self._focused(options, formula, whole=True)
+        return super(LogicalModel, part).entails(formula, given, **options)._replace(closed=part.closed)
 
     def plan(
         self,
@@ -283,6 +285,10 @@ def _is_table(value: object) -> bool:
 def _as_table(table: Any, predicate: str) -> Any:
     if isinstance(table, set | frozenset | tuple):
         return list(table) if isinstance(table, tuple) else sorted(table, key=str)
+    if isinstance(table, np.ndarray):
+        return table.tolist()
+    if hasattr(table, "to_frame"):  # a Series
+        return table.to_frame()
     if isinstance(table, bool | int):
         raise Error(f"'{predicate}' takes arguments, so give it a table, or name one of its atoms")
     return table

@@ -2,33 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from worldsum.errors import Error, listing
-from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, Fact, NewFacts, Table
-from worldsum.grounding.rows import Codes
+from worldsum.grounding.facts import Fact, NewFacts
 from worldsum.grounding.theory import Theory
 from worldsum.grounding.typed import Apply, Connect, Node, check_types
 from worldsum.logic.parser import parse_formula
-from worldsum.logic.syntax import Atom, Formula, Source, conjuncts, truth_of
+from worldsum.logic.syntax import Atom, Formula, Source, conjuncts
 from worldsum.models.atoms import read_atom
-from worldsum.models.frames import Rows, is_empty
 from worldsum.models.likelihood import Likelihood, weights_of
 from worldsum.models.states import BOOLEAN
-
-_ALL = slice(0, None)
-
-
-class FactReader:
-    """How a file of facts is read: in large batches, with nothing to answer."""
-
-    batch_bytes, answer_columns = 200 * 10**6, 0
-
-    def evidence_positions(self, rows: Rows) -> set[int]:
-        return set()
 
 
 def read_formula(source: Source, theory: Theory, new: NewFacts) -> Source | None:
@@ -73,59 +57,3 @@ def read_mapping(evidence: Mapping[str, Any], theory: Theory, new: NewFacts) -> 
             others[name] = Likelihood(dict(zip(BOOLEAN.labels, weights)))
     new.add(facts)
     return others
-
-
-def read_table(predicate: str, batches: Iterable[Rows], theory: Theory, new: NewFacts) -> None:
-    """A column for each argument, in order, and perhaps one named `truth` or `likelihood`."""
-    types = theory.predicates[predicate]
-    for rows in batches:
-        special = {
-            name.lower(): place for place, name in enumerate(rows.names) if name.lower() in ("truth", "likelihood")
-        }
-        arguments = [place for place in range(len(rows.names)) if place not in special.values()]
-        if not (len(rows) or rows.names):
-            continue
-        if len(arguments) != len(types) or len(special) > 1:
-            raise Error(
-                f"{rows.file or f'the table of {predicate}'} needs a column for each argument of "
-                f"{predicate}({', '.join(types)}), and may have one more named truth or likelihood; it has "
-                f"{listing(rows.names)}"
-            )
-        cells = np.column_stack([_constants(rows, place, new) for place in arguments])
-        chances = np.ones(len(rows))
-        if "truth" in special:
-            chances = _truths(rows, special["truth"])
-        elif special:
-            chances = rows.numbers(special["likelihood"], _ALL)
-            _check(rows, special["likelihood"], ~((chances >= 0) & (chances <= 1)), "a likelihood is from 0 to 1")
-        soft = (chances > 0) & (chances < 1)
-        new.tables += [
-            Table(predicate, cells[chances == 1], TRUE),
-            Table(predicate, cells[chances == 0], FALSE),
-            Table(predicate, cells[np.isnan(chances)], UNKNOWN),
-            Table(predicate, cells[soft], UNKNOWN, chances[soft]),
-        ]
-
-
-def _constants(rows: Rows, place: int, new: NewFacts) -> Codes:
-    codes, values = rows.distinct(place, _ALL)
-    _check(rows, place, np.array([*map(is_empty, values), True])[codes], "a fact needs every argument")
-    return new.numbers(map(_text, values))[codes]
-
-
-def _truths(rows: Rows, place: int) -> Any:
-    """1, 0, or NaN for an empty cell."""
-    codes, values = rows.distinct(place, _ALL)
-    truths = [np.nan if is_empty(value) else truth_of(_text(value).strip()) for value in values]
-    _check(rows, place, np.array([truth is None for truth in truths] + [False])[codes], "expected true or false")
-    return np.array([*truths, np.nan], np.float64)[codes]
-
-
-def _text(value: object) -> str:
-    """One empty cell turns a pandas column of whole numbers into floats, and they stay so once it is dropped."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _check(rows: Rows, place: int, wrong: Any, message: str) -> None:
-    if wrong.any():
-        raise Error(f"{rows.place(int(wrong.argmax()), place)}: {message}")
