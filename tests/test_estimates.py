@@ -296,3 +296,16 @@ def test_a_rare_conjunction_keeps_its_digits():
     truth = math.exp(np.logaddexp.reduce(logs) - log_z)
     answer = net.prob(" and ".join(f"x{a}=1" for a in range(50)), **QUICK)
     assert abs(answer - truth) <= answer.error < 0.2 * truth and "e-10 ± " in repr(answer)
+
+
+def test_a_light_mode_that_no_run_met_is_within_the_error():
+    names = [f"V{number}" for number in range(30)]
+    agree = [ws.Potential(pair, [[9, 1], [1, 9]]) for pair in itertools.combinations(names, 2)]
+    model = ws.MarkovNet([*agree, ws.Potential(["V0"], [1, 1e-6])])
+    assert covers(model.log_z(method="importance", **QUICK), 435 * math.log(9) + math.log1p(1e-6))
+
+
+def test_an_estimate_that_cannot_fit_the_memory_is_refused():
+    chain = ws.MarkovNet([ws.Potential([f"V{number}", f"V{number + 1}"], [[2, 1], [1, 2]]) for number in range(2000)])
+    with pytest.raises(ws.TooLarge, match="an estimate over"):
+        chain.marginals(method="gibbs", memory="500kB")

@@ -139,7 +139,9 @@ class _Tally:
         means = self._sums[0] / weights.sum()
         squares = self._sums[2] - 2 * means * self._sums[1] + means**2 * (weights**2).sum()
         errors = student(worth - 1) * np.sqrt(np.maximum(squares, 0) * worth / max(worth - 1, 0.1)) / weights.sum()
-        probabilities, errors = unseen(self._wide, means, errors, self._independent * worth / len(logs))
+        independent = max(self._independent * worth / len(logs), 1.0)
+        probabilities, errors = unseen(self._wide, means, errors, independent)
+        log_z_error += 1 / independent  # runs can agree closely, and all miss a light mode
         # With log-normal weights of spread s, about exp(s²) runs are worth one.
         trusted = worth >= 4 and (self.spread <= _WORST_SPREAD or math.log(len(logs) / 4) > self.spread**2)
         return Estimate(self._method, trusted, probabilities, errors, log_z, log_z_error, world=self._world)

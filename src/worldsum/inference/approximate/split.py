@@ -23,6 +23,11 @@ Answer = TypeVar("Answer")
 _NARROW_BITS = 16
 _VARIABLES_AT_ONCE = 30_000
 _MOST_HALVINGS = 4
+_CELL_BYTES, _LEG_BYTES, _FACTOR_BYTES = (
+    32,
+    72,
+    64,
+)  # the graph, its copy without the evidence, and the samplers' indexes
 
 
 class Part(NamedTuple):
@@ -43,6 +48,11 @@ class Split:
     """`states` has what is observed or follows from that, and `log_constant` the weight that it decides."""
 
     def __init__(self, engine: Engine, task: Task, findings: Findings, budget: Budget) -> None:
+        whole = engine.graph
+        size = _CELL_BYTES * len(whole.values) + _LEG_BYTES * len(whole.scopes.variables) + _FACTOR_BYTES * len(whole)
+        budget.check_fits(
+            size, f"an estimate over {len(whole):,} factors needs", "raise `memory`, or use a smaller model"
+        )
         if len(findings.weights):
             builder = GraphBuilder(base=engine.graph)
             for variable, start in enumerate(findings.weight_starts.tolist()):

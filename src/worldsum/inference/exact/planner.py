@@ -126,8 +126,7 @@ class Planner:
         shareable = not task.walked and effort is None and leaves.factors[-1] > 0
         tree = self._shared_tree(leaves, most) if shareable else None
         if tree is None or tree.cost * passes > self.overhead(len(leaves.factors)):
-            key = (task.roles.tobytes(), *task[1:], most)  # a task that was Costly often comes straight back
-            fresh = self._fresh.get(key) or self._fresh.keep(key, _first_tree(leaves.core, late, most))
+            fresh = self._first_tree(leaves.core, late, most)
             tree = fresh if tree is None or fresh.cost < tree.cost else tree
         if tree.cost > most_cost:
             raise Costly(tree.cost)
@@ -161,15 +160,15 @@ class Planner:
         with self._lock:
             if self._shared is None:
                 core = self._all_leaves.core
-                self._shared = Search(core, self._none_late, _first_tree(core, self._none_late, most))
+                self._shared = Search(core, self._none_late, self._first_tree(core, self._none_late, most))
             tree = self._shared.improve(_SHARED_EFFORT, min(most, self._work_planned / 6))
         if tree.cost == math.inf:
             return None
         return restrict.sized(10 * len(tree.pairs))(tree.pairs, leaves.core, leaves.factors)
 
-
-def _first_tree(leaves: Scopes, late: Flags, effort: float) -> Tree:
-    """Annealing can mend a very wide tree only if the graph is small."""
-    return first_tree(
-        leaves, late, MOST_BITS if len(leaves.variables) < _MOST_LEGS_TO_ANNEAL else _MOST_BITS_UNANNEALED, effort
-    )
+    def _first_tree(self, core: Scopes, late: Flags, effort: float) -> Tree:
+        """Kept, since several tasks of one question often have the same core."""
+        key = (core.starts.tobytes(), core.variables.tobytes(), late.tobytes(), effort)
+        # Annealing can mend a very wide tree only if the graph is small.
+        bits = MOST_BITS if len(core.variables) < _MOST_LEGS_TO_ANNEAL else _MOST_BITS_UNANNEALED
+        return self._fresh.get(key) or self._fresh.keep(key, first_tree(core, late, bits, effort))
