@@ -12,7 +12,8 @@ from benchmarks.run import Run
 from benchmarks.sides.relational import Outcome, Program
 from benchmarks.smokers import Smokers
 
-ALCHEMY_SECONDS = {"smokers": 105, "grounding": 20, "best world": 24}
+ALCHEMY_SECONDS = {"smokers": 44.9, "grounding": 10.0, "best world": 11.1}
+ALCHEMY_ERROR, ALCHEMY_LOG_WEIGHT = 0.013, 1_506_467.5
 COUPLING, REFERENCE_SWEEPS, TIMEOUT = 0.55, 20_000, 180
 SAME = ("SameAuthor", "SameTitle", "SameVenue")
 # For each folder: its dialect, its facts, and what is asked.
@@ -73,8 +74,8 @@ def _mean_distance(results: Path, reference: dict[str, float]) -> float:
 def smokers(run: Run) -> Section:
     note = (
         "From files to a results file, in a new process with compiled kernels on disk. The baseline is Alchemy 1's "
-        f"MC-SAT, measured once on this kind of machine and not in this run: about {ALCHEMY_SECONDS['smokers']} s "
-        "for 10,000 people, extrapolated from a run that was stopped."
+        "MC-SAT with its default 1,000 samples, timed once on this machine and not in this run: "
+        f"{ALCHEMY_SECONDS['smokers']} s for 10,000 people, with a mean error of {ALCHEMY_ERROR}."
     )
     section, results = Section("Smokers", note, ["Task", "Time", "Memory", "Answer"]), run.scratch / "results"
 
@@ -85,13 +86,15 @@ def smokers(run: Run) -> Section:
 
     measure(1_000, seconds=1)  # compiles whatever is not on disk yet
     section.rows.clear()
-    task, outcome = measure(10_000)
-    if outcome:
-        distance = _mean_distance(results, task.reference(REFERENCE_SWEEPS))
-        section.targets += [
-            at_least("Smokers, 10,000 people, against MC-SAT", ALCHEMY_SECONDS["smokers"] / outcome.seconds, 30),
-            Target("Smokers, 10,000 people: mean error under 0.003", f"{distance:.4f}", distance < 0.003),
-        ]
+    for setting, options in ("by default", {}), ("1,000 samples", {"samples": 1000}):
+        task, outcome = measure(10_000, **options)
+        if outcome:
+            name = f"Smokers, 10,000 people, {setting}"
+            distance = _mean_distance(results, task.reference(REFERENCE_SWEEPS))
+            section.targets += [
+                at_least(f"{name}, against MC-SAT", ALCHEMY_SECONDS["smokers"] / outcome.seconds, 30),
+                Target(f"{name}: mean error under 0.003", f"{distance:.4f}", distance < 0.003),
+            ]
     task, outcome = measure(10_000, 2 * COUPLING, seconds=5)
     if outcome:
         distance = _mean_distance(results, task.reference(REFERENCE_SWEEPS))
@@ -111,13 +114,15 @@ def smokers(run: Run) -> Section:
 
 def datasets(run: Run) -> Section:
     note = (
-        f"The baselines on UW-CSE are Alchemy 1's, not measured in this run: {ALCHEMY_SECONDS['grounding']} s to "
-        f"ground and {ALCHEMY_SECONDS['best world']} s for a best world. In kinship-5000, child and wife are closed."
+        f"The baselines on UW-CSE are Alchemy 1's, timed once on this machine and not in this run: "
+        f"{ALCHEMY_SECONDS['grounding']} s to ground, and {ALCHEMY_SECONDS['best world']} s in all for a world of log "
+        f"weight {ALCHEMY_LOG_WEIGHT}. worldsum searches with `seconds=0.5`. In kinship-5000, child and wife are "
+        "closed."
     )
     section = Section("Relational data sets", note, ["Task", "Time", "Memory", "Answer"])
     cse = _program(run, "tuffy-cse/prog.mln")
     _call("best_world", cse, {"seconds": 1})  # compiles whatever is not on disk yet
-    calls = {"grounding": (20, "grounding", cse), "best world": (10, "best_world", cse, {"seconds": 1})}
+    calls = {"grounding": (20, "grounding", cse), "best world": (10, "best_world", cse, {"seconds": 0.5})}
     for task, (goal, *call) in calls.items():
         outcome = _row(section, f"tuffy-cse, {task}", _call(*call))
         ratio = outcome and ALCHEMY_SECONDS[task] / outcome.seconds
@@ -141,8 +146,6 @@ def programs(run: Run) -> Section:
     for name in sorted(str(path.relative_to(run.data / "mln")) for path in (run.data / "mln").rglob("*.mln*")):
         outcome = _call("marginals", _program(run, name), run.scratch / "results", {"seconds": 2})
         failures += isinstance(outcome, Failure)
-        _row(
-            section, name, outcome.replace(f"{run.data / 'mln' / name}, ", "") if isinstance(outcome, str) else outcome
-        )
+        _row(section, name, outcome)
     section.targets.append(Target("Every program runs, or is refused by name", f"{failures} do neither", not failures))
     return section

@@ -37,7 +37,7 @@ def marginals(program: Program, results: Path, options: dict[str, Any]) -> Outco
     try:
         answer = program.load().marginals(program.targets or None, seed=1, **options)
     except ws.Error as refusal:
-        return str(refusal).partition("\n")[0]
+        return str(refusal).partition("\n")[0].replace(f"{program.rules.parent}/", "")
     results.write_text(answer.to_alchemy())
     return _outcome(start, f"{len(answer):,} atoms, {answer.method}", float(answer.errors.mean()) if answer else 0.0)
 
