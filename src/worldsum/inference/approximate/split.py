@@ -23,11 +23,8 @@ Answer = TypeVar("Answer")
 _NARROW_BITS = 16
 _VARIABLES_AT_ONCE = 30_000
 _MOST_HALVINGS = 4
-_CELL_BYTES, _LEG_BYTES, _FACTOR_BYTES = (
-    32,
-    72,
-    64,
-)  # the graph, its copy without the evidence, and the samplers' indexes
+# At the peak: the graph, its copy without the evidence, and the samplers' indexes.
+_CELL_BYTES, _LEG_BYTES, _FACTOR_BYTES = 44, 96, 88
 
 
 class Part(NamedTuple):
