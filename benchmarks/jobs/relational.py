@@ -86,11 +86,12 @@ def smokers(run: Run) -> Section:
 
     measure(1_000, seconds=1)  # compiles whatever is not on disk yet
     section.rows.clear()
+    reference = Smokers.draw(10_000, COUPLING).reference(REFERENCE_SWEEPS)
     for setting, options in ("by default", {}), ("1,000 samples", {"samples": 1000}):
-        task, outcome = measure(10_000, **options)
+        _, outcome = measure(10_000, **options)
         if outcome:
             name = f"Smokers, 10,000 people, {setting}"
-            distance = _mean_distance(results, task.reference(REFERENCE_SWEEPS))
+            distance = _mean_distance(results, reference)
             section.targets += [
                 at_least(f"{name}, against MC-SAT", ALCHEMY_SECONDS["smokers"] / outcome.seconds, 30),
                 Target(f"{name}: mean error under 0.003", f"{distance:.4f}", distance < 0.003),

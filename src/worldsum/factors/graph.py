@@ -112,8 +112,6 @@ class GraphBuilder:
         self._scopes: list[Sequence[int]] = []
         self._tables: list[Floats] = []
         self._children: list[int] = []
-        self._log_constants = [base.log_constant if base else 0.0]
-        self._extreme_logs: dict[int, Floats] = {}
         if base is None:
             self.add((), np.ones(1))
 
@@ -126,18 +124,6 @@ class GraphBuilder:
         self._scopes.append([variable for variable in scope if self.sizes[variable] > 1])
         self._tables.append(table.ravel())
         self._children.append(child if child >= 0 and self.sizes[child] > 1 else -1)
-
-    def add_logs(self, scope: Sequence[int], logs: Floats) -> None:
-        """A factor given by the logs of its entries, which must be finite."""
-        largest = float(logs.max())
-        self._log_constants.append(largest)
-        logs = logs.ravel() - largest
-        if logs.min() < _SMALLEST_LOG:
-            self._extreme_logs[len(self._base or ()) + len(self._tables)] = logs
-        self.add(scope, np.exp(np.maximum(logs, _SMALLEST_LOG)))
-
-    def add_log_constant(self, log: float) -> None:
-        self._log_constants.append(log)
 
     def build(self) -> FactorGraph:
         base = self._base
@@ -159,11 +145,8 @@ class GraphBuilder:
             tables = [base.values, *tables]
         scopes = Scopes(np.array(self.sizes, np.int64), starts_of(widths), variables)
         values = np.concatenate(tables, dtype=np.float64)
-        graph = FactorGraph(scopes, starts_of(lengths), values, children, sum_of_logs(self._log_constants))
-        if self._extreme_logs or (base and base.extreme_logs is not None):
+        graph = FactorGraph(scopes, starts_of(lengths), values, children, base.log_constant if base else 0.0)
+        if base and base.extreme_logs is not None:
             graph.extreme_logs = logs = graph.log_values
-            if base:
-                logs[: len(base.values)] = base.log_values
-            for factor, exact in self._extreme_logs.items():
-                logs[graph.entries(factor)] = exact
+            logs[: len(base.values)] = base.log_values
         return graph
