@@ -111,9 +111,9 @@ class FactorGraph(Resident):
     @cached_property
     def ranges(self) -> Floats:
         """For each factor, bounds on its entries other than zero: shape (factors, 2)."""
-        ranges = np.empty((len(self), 2))
-        ranges[:, 1] = np.maximum.reduceat(self.values, self.value_starts[:-1])
-        ranges[:, 0] = np.minimum.reduceat(np.where(self.values > 0, self.values, np.inf), self.value_starts[:-1])
+        ranges, values, starts = np.empty((len(self), 2)), self.values, self.value_starts[:-1]
+        ranges[:, 1] = np.maximum.reduceat(values, starts)
+        ranges[:, 0] = np.minimum.reduceat(np.where(values, values, np.inf), starts)
         ranges[ranges[:, 1] == 0] = 1.0
         return ranges
 
@@ -130,7 +130,7 @@ class GraphBuilder:
 
     def __init__(self, sizes: Iterable[int] = (), base: FactorGraph | None = None) -> None:
         self.sizes: list[int] = [*(base.sizes.tolist() if base else ()), *sizes]
-        self._base = base
+        self._base, self._has_constants = base, 1 in self.sizes
         self._scopes: list[Sequence[int]] = []
         self._tables: list[Floats] = []
         self._children: list[int] = []
@@ -139,13 +139,16 @@ class GraphBuilder:
 
     def add_variable(self, size: int) -> int:
         self.sizes.append(size)
+        self._has_constants |= size == 1
         return len(self.sizes) - 1
 
     def add(self, scope: Sequence[int], table: Floats, child: int = -1) -> None:
-        # A variable with one state changes no entry's position, and would only widen the plan.
-        self._scopes.append([variable for variable in scope if self.sizes[variable] > 1])
+        if self._has_constants:  # a variable with one state changes no entry's position, and would only widen the plan
+            scope = [variable for variable in scope if self.sizes[variable] > 1]
+            child = child if child in scope else -1
+        self._scopes.append(scope)
         self._tables.append(table.ravel())
-        self._children.append(child if child >= 0 and self.sizes[child] > 1 else -1)
+        self._children.append(child)
 
     def build(self) -> FactorGraph:
         base = self._base
@@ -154,8 +157,7 @@ class GraphBuilder:
             self._scopes.append([variable])
             self._tables.append(np.ones(self.sizes[variable]))
             self._children.append(-1)
-        widths = np.array([len(scope) for scope in self._scopes], np.int64)
-        lengths = np.array([len(table) for table in self._tables], np.int64)
+        widths, lengths = (np.fromiter(map(len, parts), np.int64, len(parts)) for parts in (self._scopes, self._tables))
         variables = np.fromiter(chain.from_iterable(self._scopes), np.int64)
         children = np.array(self._children, np.int64)
         tables = self._tables

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -38,15 +39,39 @@ class Arrows:
     That makes separation in a Markov network a case of d-separation.
     """
 
-    def __init__(self, count: int, parents: Links, groups: Links) -> None:
-        self.count, self.parents = count, [*parents, *groups]
+    def __init__(self, count: int, parents: Links, groups: Links = ()) -> None:
+        self.count, self.parents = count, [*map(tuple, parents), *map(tuple, groups)]
         self.children = children_of(self.parents)
+
+    def tying(self, groups: Links) -> Arrows:
+        return Arrows(self.count, self.parents, groups) if groups else self
+
+    def is_acyclic(self) -> bool:
+        parents_left = list(map(len, self.parents))
+        ordered = [node for node, left in enumerate(parents_left) if not left]
+        for node in ordered:  # it grows, to all nodes if there is no cycle
+            for child in self.children[node]:
+                parents_left[child] -= 1
+                if not parents_left[child]:
+                    ordered.append(child)
+        return len(ordered) == len(parents_left)
+
+    def blanket(self, nodes: Collection[int]) -> list[int]:
+        """Their parents, their children and those children's other parents, in order."""
+        parents, children = self.parents, self.children
+        around: set[int] = set()
+        for node in nodes:
+            if node < self.count:
+                around.update(parents[node], children[node], *map(parents.__getitem__, children[node]))
+        ordered = sorted(around.difference(nodes))
+        return ordered[: bisect_left(ordered, self.count)]
 
     def joins(self, sources: Iterable[int], targets: Iterable[int], observed: set[int]) -> bool:
         """Whether some path is open. A walk goes down through what is unobserved, and bounces back from the rest."""
         count, parents, children, ends = self.count, self.parents, self.children, set(targets) - observed
-        rising, falling = list(sources), list[int]()
-        risen, fallen = set(observed), set[int]()
+        rising, risen = list(sources), observed.copy()
+        falling: list[int] = []
+        fallen: set[int] = set()
         while rising or falling:
             if falling:
                 if (node := falling.pop()) in fallen:

@@ -30,6 +30,8 @@ class Evidence(NamedTuple):
 
     def groups(self) -> list[list[int]]:
         """The variables that each piece of evidence, other than a plain state, ties together."""
+        if self is NO_EVIDENCE:
+            return []
         return [[variable] for variable, _ in self.weights] + [list(sizes_in(part)) for part in self.constraints]
 
 

@@ -15,13 +15,18 @@ class _Module:
 
 
 class _Method:
-    """Stands for a function whose first parameter takes the instance."""
+    """Stands in its class for a function whose first parameter takes the instance, until that is first used."""
 
     def __init__(self, module: str, function: str) -> None:
         self._module, self._function = module, function
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
+
     def __get__(self, instance: object, owner: type) -> Any:
-        return getattr(import_module(f"worldsum.{self._module}"), self._function).__get__(instance, owner)
+        function = getattr(import_module(f"worldsum.{self._module}"), self._function)
+        setattr(self._owner, self._name, function)
+        return function.__get__(instance, owner)
 
 
 __all__ = [

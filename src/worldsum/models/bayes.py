@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from worldsum.errors import Error, ModelError, listing, unknown
 from worldsum.factors.graph import FactorGraph, GraphBuilder
-from worldsum.factors.links import cycle_in
+from worldsum.factors.links import Arrows, cycle_in
 from worldsum.inference.evidence import evidence_from
 from worldsum.logic.propositions import Proposition
 from worldsum.logic.syntax import Formula, Source
@@ -29,7 +28,9 @@ class BayesNet(Model):
 
     kind = "Bayesian network"
     _causal = False
+    _arrows = Arrows(0, ())  # a network keeps these, where other models make them on first use
 
+    @not_collecting()
     def __init__(self, nodes: Iterable[Node]) -> None:
         nodes = list(nodes) if isinstance(nodes, Iterable) else [nodes]
         named: set[str] = set()
@@ -44,12 +45,16 @@ class BayesNet(Model):
             for parent in node.parents:
                 if parent not in named:
                     raise ModelError(str(unknown("parent", parent, words.names, node.name)))
-        self._parents = [tuple(words.numbers[parent] for parent in node.parents) for node in nodes]
+        self._arrows = Arrows(len(nodes), [tuple(map(words.numbers.__getitem__, node.parents)) for node in nodes])
         self._check_acyclic()
         self._conditionals = [
             node._checked([words.states[parent] for parent in parents]) for node, parents in zip(nodes, self._parents)
         ]
         self._has_noise = any(conditional.has_noise for conditional in self._conditionals)
+
+    @property
+    def _parents(self) -> Sequence[tuple[int, ...]]:
+        return self._arrows.parents
 
     @cached_property
     def _parent_names(self) -> dict[str, tuple[str, ...]]:
@@ -93,7 +98,9 @@ class BayesNet(Model):
             certain = np.arange(len(self._vocabulary.states[variable])) == state
             parents[variable], conditionals[variable] = (), Table(certain[None].astype(np.float64))
         return self._rebuilt(
-            _parents=parents, _conditionals=conditionals, _interventions=self._interventions.union(states)
+            _arrows=Arrows(len(parents), parents),
+            _conditionals=conditionals,
+            _interventions=self._interventions.union(states),
         )
 
     def _check_causal(self, what: str) -> None:
@@ -104,17 +111,8 @@ class BayesNet(Model):
             )
 
     def _check_acyclic(self) -> None:
-        """Counting is much quicker than the search for a cycle, which is left for the message."""
-        children_left = [0] * len(self._parents)
-        for parent in chain.from_iterable(self._parents):
-            children_left[parent] += 1
-        childless = [variable for variable, count in enumerate(children_left) if not count]
-        for variable in childless:  # it grows, to all variables if there is no cycle
-            for parent in self._parents[variable]:
-                children_left[parent] -= 1
-                if not children_left[parent]:
-                    childless.append(parent)
-        if len(childless) < len(self._parents):
+        """The search for a cycle is slow, so it is left for the message."""
+        if not self._arrows.is_acyclic():
             cycle = [self._vocabulary.names[variable] for variable in cycle_in(dict(enumerate(self._parents)))]
             shown = " -> ".join(cycle) if len(cycle) <= 30 else listing(cycle, most=30)
             raise ModelError(f"the arrows form a cycle: {shown}")

@@ -25,6 +25,7 @@ from worldsum.models.views import ReadOnly
 from worldsum.models.vocabulary import Given, Names, Vocabulary, name_list, source_of, without_pandas
 from worldsum.runtime.budget import budget_from, whole_number
 from worldsum.runtime.cache import Cache
+from worldsum.runtime.collector import not_collecting
 from worldsum.runtime.resident import Resident
 
 if TYPE_CHECKING:
@@ -302,7 +303,8 @@ class Model(Resident, ABC):
 
     @cached_property
     def _arrows(self) -> Arrows:
-        return Arrows(len(self._vocabulary.names), *self._structure())
+        with not_collecting():
+            return Arrows(len(self._vocabulary.names), *self._structure())
 
     @cached_property
     def _queries(self) -> Cache[str, tuple[Model | None, Proposition, Evidence]]:

@@ -42,6 +42,11 @@ class Vocabulary:
     def targets(self, targets: Names) -> Mapping[str, int]:
         return dict(map(self.variable, name_list(targets, "variables")))
 
+    def numbers_of(self, targets: Names) -> list[int]:
+        if isinstance(targets, str) and targets in self.numbers:
+            return [self.numbers[targets]]
+        return list(self.targets(targets).values())
+
     def labelled(self, chosen: Mapping[str, int], world: Sequence[int]) -> Mapping[str, State]:
         return {name: self.states[variable].labels[world[variable]] for name, variable in chosen.items()}
 
@@ -78,23 +83,21 @@ class Vocabulary:
                 _refuse_intervention(source.text)
             raise
 
-    def observed(self, given: Names | Given) -> tuple[list[int], Evidence]:
+    def observed(self, given: list[str]) -> tuple[set[int], Evidence]:
         """The variables that are only named as observed, and any other evidence."""
-        if given is None or isinstance(given, Mapping):
-            return [], self.evidence(given)
-        variables: list[int] = []
+        variables: set[int] = set()
         propositions = []
-        for text in name_list(() if isinstance(given, str) and not given else given, "observed variables"):
+        for text in given:
             if text in self.numbers:
-                variables.append(self.numbers[text])
+                variables.add(self.numbers[text])
                 continue
             source = Source(text, "observed")
             for part in conjuncts(parse_formula(source)):
                 if isinstance(part, Atom) and part.values is None:
-                    variables += self.targets(name_of(part)).values()
+                    variables.update(self.numbers_of(name_of(part)))
                 else:
                     propositions.append(self.proposition(part, source))
-        return variables, evidence_from(propositions)
+        return variables, evidence_from(propositions) if propositions else NO_EVIDENCE
 
     def proposition(self, formula: Formula, source: Source) -> Proposition:
         if isinstance(formula, Atom):
@@ -197,10 +200,10 @@ def parse_atom(text: str) -> Atom | None:
     return formula if isinstance(formula, Atom) and formula.values is None else None
 
 
-def name_list(names: object, what: str, error: type[Error] = Error) -> list[str]:
+def name_list(names: Any, what: str, error: type[Error] = Error) -> list[str]:
     """One name or several, as a list."""
-    listed: list[Any] = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    listed: list[Any] = [*names] if hasattr(type(names), "__iter__") and not isinstance(names, str) else [names]
     for name in listed:
         if not isinstance(name, str) or not name:
             raise error(f"{what} must be named by text, not {name!r}")
-    return sorted(listed) if isinstance(names, set | frozenset) else listed
+    return sorted(listed) if isinstance(names, (set, frozenset)) else listed

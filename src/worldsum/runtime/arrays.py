@@ -18,7 +18,7 @@ States: TypeAlias = "NDArray[np.int32]"  # a state for each variable, or -1
 def starts_of(lengths: "Ints | Flags | list[int]") -> Ints:
     """Where each of several runs begins when they are laid end to end, and where the last ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])
     return starts
 
 
