@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, product
 
 from worldsum.errors import Error, ModelError, unknown
@@ -26,9 +27,9 @@ def read_theory(source: Source, all_hard: bool, dialect: str | None = None) -> T
     domains: dict[str, tuple[str, ...]] = {}
     for name, constants in listed:
         domains[name.text] = (*domains.get(name.text, ()), *(constant.text for constant in constants))
-    theory, formulas = _declarations(source, statements, domains, all_hard)
-    theory.predicates.update(_undeclared(source, formulas, domains, theory.predicates, dialect))
-    theory = theory._replace(dialect=dialect)
+    declarations = _Declarations(source, domains, all_hard)
+    formulas = [statement for statement in statements if not declarations.take(statement)]
+    theory = declarations.theory(dialect)
     rules = tuple(rule for statement in formulas for rule in _rules(statement, theory, all_hard))
     types = [*domains, *(type_ for types in theory.predicates.values() for type_ in types)]
     new = NewFacts()
@@ -47,15 +48,18 @@ def _rules(statement: Statement, theory: Theory, all_hard: bool) -> Iterator[Rul
     copies = _signed(statement.formula, source, offset) if "*" in statement.text else [statement.formula]
     for formula in copies:
         typed = check_types(formula, source, theory.predicates, True, theory.functions)
-        if weight == HARD and theory.dialect is None:
+        if weight == HARD and theory.dialect is None and typed.lone:
             _check_not_a_fact(typed, theory)
-        try:
-            shares = alchemy_shares(typed) if theory.dialect == "alchemy" and weight not in (HARD, None) else [typed]
-        except ModelError as error:
-            raise source.locate(error, offset) from None
-        is_whole = theory.dialect is None or (len(shares) == 1 and _reads_alike(statement, typed, shares[0], theory))
+        shares = [typed]
+        if theory.dialect == "alchemy" and weight not in (HARD, None):
+            try:
+                shares = alchemy_shares(typed)
+            except ModelError as error:
+                raise source.locate(error, offset) from None
+        keeps_text = len(copies) == len(shares) == 1
+        keeps_text = keeps_text and (theory.dialect is None or _reads_alike(statement, typed, shares[0], theory))
         for share in shares:
-            text = statement.text if len(copies) == 1 and is_whole else text_of(share)
+            text = statement.text if keeps_text else text_of(share)
             yield Rule(share, weight and weight / len(shares), text, offset, statement.fixed)
 
 
@@ -95,93 +99,105 @@ def _signed(formula: Formula, source: Source, offset: int) -> list[Formula]:
     return [formula._replace(parts=parts) for parts in copies]
 
 
-def _declarations(
-    source: Source, statements: list[Statement], domains: Mapping[str, tuple[str, ...]], all_hard: bool
-) -> tuple[Theory, list[Statement]]:
-    """A theory of the declared predicates alone, and the statements that are formulas."""
-    predicates: dict[str, tuple[str, ...]] = {}
-    exclusive: dict[str, Exclusion] = {}
-    closed, functions, formulas = [], [], []
-    used: set[str] = set()
-    for statement in statements:
-        atom, returns = statement.formula, statement.returns
-        starred = False
+class _Declarations:
+    """Tells the statements that declare predicates from those that are formulas."""
+
+    def __init__(self, source: Source, domains: Mapping[str, tuple[str, ...]], all_hard: bool) -> None:
+        self._source, self._domains, self._all_hard = source, domains, all_hard
+        self._predicates: dict[str, tuple[str, ...]] = {}
+        self._exclusive: dict[str, Exclusion] = {}
+        self._closed: list[str] = []
+        self._functions: list[str] = []
+        self._uses: dict[str, list[Atom]] = defaultdict(list)  # in the formulas so far
+
+    def take(self, statement: Statement) -> bool:
+        """Whether it is a declaration."""
+        atom, starred = statement.formula, False
         if isinstance(atom, Compound) and atom.operator == "*":
             atom, starred = atom.parts[0], True
-        bare = statement.weight is None and not statement.stopped
-        if not (bare and isinstance(atom, Atom) and atom.values is None and atom.name.text not in predicates):
-            declares = False
-        elif all_hard and not (starred or returns):
-            # In a knowledge base, `Rain` and `Human(Socrates)` are facts.
-            declares = bool(atom.arguments) and all(
-                is_variable(name) or name.mark or name.text in domains for name in atom.arguments
-            )
-            if declares and atom.name.text in used and not all(name.text in domains for name in atom.arguments):
-                message = (
-                    "this could declare the predicate or be a rule: move a declaration above the rules, or end a "
-                    "rule with a full stop"
-                )
-                raise source.locate(ModelError(message), statement.offset)
-        else:
-            declares = True
-        if declares and isinstance(atom, Atom):
-            name, types = atom.name.text, (returns, *atom.arguments) if returns else atom.arguments
-            predicates[name] = tuple(_type_named(source, type_, domains) for type_ in types)
-            closed += [name] if starred or returns else []
-            functions += [name] if returns else []
-            marks = {position: type_.mark for position, type_ in enumerate(types) if type_.mark in ("!", "?")}
-            if len(set(marks.values())) > 1:
-                raise source.fault("a declaration may mark its arguments with ! or with ?, not both", statement.offset)
-            exclusive |= {name: Exclusion(tuple(marks), "!" in marks.values())} if marks else {}
-        elif returns or (starred and bare):
+        is_bare = statement.weight is None and not statement.stopped
+        is_marked = starred or statement.returns is not None
+        is_first = is_bare and isinstance(atom, Atom) and atom.values is None and atom.name.text not in self._predicates
+        if is_first and isinstance(atom, Atom) and (is_marked or not self._all_hard or self._lists_types(atom)):
+            self._declare(atom, statement, is_marked)
+            return True
+        if statement.returns or (starred and is_bare):
             message = "this is not a first declaration, as `*Friends(person, person)` or `person motherOf(person)` is"
-            raise source.fault(message, statement.offset)
-        else:
-            formulas.append(statement)
-            used.update(part.name.text for part in atoms_of(atom))
-    return Theory(source, {}, predicates, (), tuple(closed), exclusive, tuple(functions), None), formulas
+            raise self._source.fault(message, statement.offset)
+        for part in atoms_of(atom):
+            self._uses[part.name.text].append(part)
+        return False
 
+    def theory(self, dialect: str | None) -> Theory:
+        """Of the predicates alone."""
+        predicates = self._predicates | dict(self._undeclared(dialect))
+        closed, functions = tuple(self._closed), tuple(self._functions)
+        return Theory(self._source, {}, predicates, (), closed, self._exclusive, functions, dialect)
 
-def _type_named(source: Source, name: Name, domains: Mapping[str, tuple[str, ...]]) -> str:
-    """A type needs no listed domain, but a name that is a slip for one would quietly get an empty one."""
-    if name.mark == "+" or name.arguments or (name.text.startswith("?") and not name.quoted):
-        raise source.fault("a predicate's first bare atom declares it, so this must be a type", name.offset)
-    if name.text not in domains:
-        if any(name.text in constants for constants in domains.values()):
-            message = f"this declares a predicate, but '{name.text}' is a constant; end a fact with a full stop"
-            raise source.locate(ModelError(message), name.offset)
-        if any(name.text.lower() in (type_.lower(), type_.lower().removesuffix("s")) for type_ in domains):
-            raise source.locate(unknown("type", name.text, domains), name.offset)
-    return name.text
+    def _lists_types(self, atom: Atom) -> bool:
+        """In a knowledge base, `Human(person)` is a declaration, and `Rain` and `Human(Socrates)` are facts."""
+        unlisted = [name for name in atom.arguments if name.text not in self._domains]
+        if not (atom.arguments and all(is_variable(name) or name.mark for name in unlisted)):
+            return False
+        if unlisted and atom.name.text in self._uses:
+            message = (
+                "this could declare the predicate or be a rule: move a declaration above the rules, or end a "
+                "rule with a full stop"
+            )
+            raise self._source.locate(ModelError(message), atom.name.offset)
+        return True
 
+    def _declare(self, atom: Atom, statement: Statement, is_closed: bool) -> None:
+        name, returns = atom.name.text, statement.returns
+        types = (returns, *atom.arguments) if returns else atom.arguments
+        self._predicates[name] = tuple(map(self._type_named, types))
+        if is_closed:
+            self._closed.append(name)
+        if returns:
+            self._functions.append(name)
+        if marks := {position: type_.mark for position, type_ in enumerate(types) if type_.mark in ("!", "?")}:
+            if len(set(marks.values())) > 1:
+                message = "a declaration may mark its arguments with ! or with ?, not both"
+                raise self._source.fault(message, statement.offset)
+            self._exclusive[name] = Exclusion(tuple(marks), "!" in marks.values())
 
-def _undeclared(
-    source: Source,
-    formulas: list[Statement],
-    domains: Mapping[str, tuple[str, ...]],
-    declared: Mapping[str, tuple[str, ...]],
-    dialect: str | None,
-) -> dict[str, tuple[str, ...]]:
-    """Propositions need no declaration. Nor do predicates, if none has one: there is then one type."""
-    typed = any(declared.values())
-    found: dict[str, tuple[str, ...]] = {}
-    for statement in formulas:
-        for atom in atoms_of(statement.formula):
-            name, arguments, values, relation = atom
-            if name.text in declared or relation != "=" or is_truth_constant(atom):
+    def _type_named(self, name: Name) -> str:
+        """A type needs no listed domain, but a name that is a slip for one would quietly get an empty one."""
+        source, domains = self._source, self._domains
+        if name.mark == "+" or name.arguments or (name.text.startswith("?") and not name.quoted):
+            raise source.fault("a predicate's first bare atom declares it, so this must be a type", name.offset)
+        if name.text not in domains:
+            if any(name.text in constants for constants in domains.values()):
+                message = f"this declares a predicate, but '{name.text}' is a constant; end a fact with a full stop"
+                raise source.locate(ModelError(message), name.offset)
+            if any(name.text.lower() in (type_.lower(), type_.lower().removesuffix("s")) for type_ in domains):
+                raise source.locate(unknown("type", name.text, domains), name.offset)
+        return name.text
+
+    def _undeclared(self, dialect: str | None) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Propositions need no declaration. Nor do predicates, if none has one: there is then one type."""
+        untyped = not any(self._predicates.values())
+        for text, atoms in self._uses.items():
+            may_take_arguments = untyped and not (dialect == "alchemy" and is_built_in(text))
+            if text in self._predicates or (atom := _first_applied(atoms, may_take_arguments)) is None:
                 continue
-            if arguments and not typed and not (dialect == "alchemy" and is_built_in(name.text)):
-                if len(domains) > 1:
-                    message = f"there are several domains, so declare '{name.text}' with the types of its arguments"
-                    raise source.locate(ModelError(message), name.offset)
-                found.setdefault(name.text, (next(iter(domains), _ONLY_TYPE),) * len(arguments))
-            elif not arguments and (values is None or _tests_truth(name, values)):
-                found.setdefault(name.text, ())
-            if name.text in found and name.text[0] in "0123456789.+-" and not name.quoted:
-                raise source.fault(
-                    f"'{name.text}' is neither a weight nor a predicate; put a space after a weight", name.offset
-                )
-    return found
+            if atom.arguments and len(self._domains) > 1:
+                message = f"there are several domains, so declare '{text}' with the types of its arguments"
+                raise self._source.locate(ModelError(message), atom.name.offset)
+            if not atom.name.quoted and text[0] in "0123456789.+-":
+                message = f"'{text}' is neither a weight nor a predicate; put a space after a weight"
+                raise self._source.fault(message, atom.name.offset)
+            yield text, (next(iter(self._domains), _ONLY_TYPE),) * len(atom.arguments)
+
+
+def _first_applied(atoms: Iterable[Atom], may_take_arguments: bool) -> Atom | None:
+    """The first that uses its name as a predicate."""
+    for atom in atoms:
+        name, arguments, values, relation = atom
+        applies = may_take_arguments if arguments else values is None or _tests_truth(name, values)
+        if applies and relation == "=" and not is_truth_constant(atom):
+            return atom
+    return None
 
 
 def _tests_truth(name: Name, values: tuple[Name, ...]) -> bool:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from worldsum.errors import Error, ModelError, unknown
@@ -50,7 +49,8 @@ class WithValues(Connect):
     __slots__ = ()
 
 
-Node: TypeAlias = bool | Apply | Equal | Compare | Connect
+Leaf: TypeAlias = Apply | Equal | Compare
+Node: TypeAlias = bool | Leaf | Connect
 
 
 class Typed(NamedTuple):
@@ -76,16 +76,19 @@ def number_in(constant: str) -> float:
     return float(constant)
 
 
-def terms_of(atom: Apply | Equal | Compare) -> tuple[Term, ...]:
+def terms_of(atom: Leaf) -> tuple[Term, ...]:
     return atom.terms if isinstance(atom, Apply) else (atom.left, atom.right)
 
 
-def atoms_in(node: Node) -> Iterator[Apply | Equal | Compare]:
-    if isinstance(node, Connect):
-        for part in node.parts:
-            yield from atoms_in(part)
-    elif not isinstance(node, bool):
-        yield node
+def atoms_in(node: Node) -> list[Leaf]:
+    atoms, pending = [], [node]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Connect):
+            pending += part.parts
+        elif not isinstance(part, bool):
+            atoms.append(part)
+    return atoms[::-1]
 
 
 def applied_in(node: Node) -> list[Apply]:
@@ -93,15 +96,21 @@ def applied_in(node: Node) -> list[Apply]:
     return [atom for atom in atoms_in(node) if isinstance(atom, Apply)]
 
 
+def with_atoms(node: Node, changed: Callable[[Leaf], Node]) -> Node:
+    """The same connectives and quantifiers around other atoms."""
+    if isinstance(node, Connect):
+        return type(node)(node.operator, tuple([with_atoms(part, changed) for part in node.parts]), node.bound)
+    return node if isinstance(node, bool) else changed(node)
+
+
 def substituted(node: Node, constants: Mapping[Term, str]) -> Node:
     """With these constants in place of some variables."""
-    if isinstance(node, bool):
-        return node
-    if isinstance(node, Connect):
-        return node._replace(parts=tuple(substituted(part, constants) for part in node.parts))
-    if isinstance(node, Apply):
-        return node._replace(terms=tuple(constants.get(term, term) for term in node.terms))
-    return node._replace(left=constants.get(node.left, node.left), right=constants.get(node.right, node.right))
+
+    def changed(atom: Leaf) -> Leaf:
+        terms = tuple([constants.get(term, term) for term in terms_of(atom)])
+        return Apply(atom.predicate, terms) if isinstance(atom, Apply) else atom._replace(left=terms[0], right=terms[1])
+
+    return with_atoms(node, changed)
 
 
 def free_in(node: Node) -> list[int]:
@@ -135,24 +144,41 @@ class _Checker:
         self._names: list[Name] = []
         self._types: dict[int, str] = {}
         self._free: dict[str, int] = {}
-        self._uses: Counter[int] = Counter()
+        self._uses: list[int] = []  # of free variables
         self._constants: list[tuple[str | None, Name]] = []
         self._equalities: list[tuple[Term, Term, Name]] = []
 
     def node(self, formula: Formula, scope: dict[str, int]) -> Node:
         if isinstance(formula, Atom):
             atom = self._atom(formula, scope)
+            if not self._values:
+                return atom
             values, self._values = self._values, []
             bound_values = tuple(int(value.terms[0]) for value in values)
-            return WithValues("exists", (Connect("and", (*values, atom)),), bound_values) if values else atom
-        if formula.operator == "*":
-            raise self._source.fault("* goes before an atom only in a rule", next(atoms_of(formula)).name.offset)
-        bound = {name.text: self._new_variable(name) for name in formula.variables}
-        parts = [self.node(part, scope | bound if bound else scope) for part in formula.parts]
-        return Connect(formula.operator, tuple(parts), tuple(bound.values()))
+            return WithValues("exists", (Connect("and", (*values, atom)),), bound_values)
+        operator, parts, _, variables = formula
+        if operator == "*":
+            raise self._source.fault("* goes before an atom only in a rule", atoms_of(formula)[0].name.offset)
+        if not variables:
+            return Connect(operator, tuple([self.node(part, scope) for part in parts]))
+        bound = {name.text: self._new_variable(name) for name in variables}
+        return Connect(operator, (self.node(parts[0], scope | bound),), tuple(bound.values()))
 
     def finish(self, body: Node) -> Typed:
+        if not (self._names or self._equalities):
+            return Typed(body, (), (), tuple(self._constants), ())
         self._check_no_subtraction()
+        self._infer_types()
+        for one, other, name in self._equalities:
+            if isinstance(one, str):
+                self._constants.append((self._types[other] if isinstance(other, int) else None, name))
+        free = tuple(self._free.values())
+        types = tuple(self._types[variable] for variable in range(len(self._names)))
+        lone = tuple((types[variable], self._names[variable]) for variable in free if self._uses.count(variable) == 1)
+        return Typed(body, types, free, tuple(self._constants), lone, tuple(self._per_constant))
+
+    def _infer_types(self) -> None:
+        """Of the variables that are no predicate's argument: that of one they are compared with, or the only type."""
         for _ in self._names:
             for one, other, _ in self._equalities:
                 if isinstance(one, int) and isinstance(other, int) and other in self._types:
@@ -164,13 +190,6 @@ class _Checker:
                     message = f"the variable '{name.text}' has no type, since it is no predicate's argument"
                     raise self._source.locate(ModelError(message), name.offset)
                 self._types[variable] = next(iter(all_types))
-        for one, other, name in self._equalities:
-            if isinstance(one, str):
-                self._constants.append((self._types[other] if isinstance(other, int) else None, name))
-        free = tuple(self._free.values())
-        lone = tuple((self._types[variable], self._names[variable]) for variable in free if self._uses[variable] == 1)
-        types = tuple(self._types[variable] for variable in range(len(self._names)))
-        return Typed(body, types, free, tuple(self._constants), lone, tuple(self._per_constant))
 
     def _check_no_subtraction(self) -> None:
         """A name may hold a hyphen, so `t-1` would pass for a variable of its own."""
@@ -197,17 +216,14 @@ class _Checker:
             return name.text
         if name.text not in self._free:
             self._free[name.text] = self._new_variable(name)
-        self._uses[self._free[name.text]] += 1
+        self._uses.append(self._free[name.text])
         if name.mark:
             self._per_constant[self._free[name.text]] = None
         return self._free[name.text]
 
     def _value(self, name: Name, scope: dict[str, int]) -> int:
         if name.text not in self._functions:
-            error: Error = unknown("function", name.text, self._functions)
-            if name.text in _BUILT_INS:
-                error = ModelError(f"the built-in function '{name.text}' is not supported; give it in the facts")
-            raise self._source.locate(error, name.offset)
+            raise self._unknown("function", name, self._functions)
         variable, types = self._new_variable(name), self._predicates[name.text]
         self._types[variable] = types[0]
         self._values.append(Apply(name.text, (variable, *self._arguments(name, name.arguments, types[1:], scope))))
@@ -218,10 +234,7 @@ class _Checker:
         types = self._predicates.get(name.text)
         if types is None and name.text in _NAMED_ORDERS and len(arguments) == 2 and not values:
             return self._compare(_NAMED_ORDERS[name.text], arguments[0], arguments[1], scope)
-        is_term = not arguments and (types != () or name.text in scope)
-        if values and (
-            is_term or relation != "=" or name.text in self._functions or (types is None and name.text in _BUILT_INS)
-        ):
+        if values and (relation != "=" or self._starts_with_term(atom, scope)):
             left = name._replace(arguments=arguments)
             if relation != "=":
                 return self._compare(relation, left, values[0], scope)
@@ -229,16 +242,26 @@ class _Checker:
         if types is None:
             if is_truth_constant(atom):
                 return name.text.lower() == "true"
-            if name.text in _BUILT_INS:
-                self._value(name, scope)
-            raise self._source.locate(unknown("predicate", name.text, self._predicates), name.offset)
-        applied = Apply(name.text, self._arguments(name, arguments, types, scope))
+            raise self._unknown("predicate", name, self._predicates)
+        applied = Apply(name.text, self._arguments(name, arguments, types, scope) if arguments or types else ())
         if values is None:
             return applied
         for value in values:
             if value.arguments or truth_of(value.text) is None:
                 raise self._source.locate(unknown("state", value.text, ["False", "True"], name.text), value.offset)
         return Connect("or", tuple(applied if truth_of(value.text) else Connect("not", (applied,)) for value in values))
+
+    def _starts_with_term(self, atom: Atom, scope: dict[str, int]) -> bool:
+        """Whether what stands before its `=` is a term, as in `x = y`, and no predicate, as in `Rain = 1`."""
+        name, types = atom.name.text, self._predicates.get(atom.name.text)
+        is_function = name in self._functions or (types is None and name in _BUILT_INS)
+        return is_function or (not atom.arguments and (types != () or name in scope))
+
+    def _unknown(self, kind: str, name: Name, known: Collection[str]) -> Error:
+        if name.text in _BUILT_INS:
+            message = f"the built-in function '{name.text}' is not supported; give it in the facts"
+            return self._source.locate(ModelError(message), name.offset)
+        return self._source.locate(unknown(kind, name.text, known), name.offset)
 
     def _arguments(
         self, name: Name, arguments: tuple[Name, ...], types: tuple[str, ...], scope: dict[str, int]
@@ -250,7 +273,7 @@ class _Checker:
                 f"{len(arguments)}"
             )
             raise self._source.locate(ModelError(message), name.offset)
-        return tuple(self._argument(*pair, scope) for pair in zip(arguments, types))
+        return tuple([self._argument(argument, type_, scope) for argument, type_ in zip(arguments, types)])
 
     def _compare(self, relation: str, left: Name, right: Name, scope: dict[str, int]) -> Compare:
         one, other = self._term(left, scope), self._term(right, scope)

@@ -1,21 +1,33 @@
-"""The statements of a rule file."""
+"""The statements of a rule file, and what rules and their dialects add to the grammar of formulas."""
 
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from worldsum.errors import ParseError
-from worldsum.logic.parser import Parser
-from worldsum.logic.syntax import NUMBER, Formula, Name, Source
+from worldsum.logic.parser import BINDING, INFIX_WORDS, NAMES, ORDERS, TIGHTEST, Parser
+from worldsum.logic.syntax import NUMBER, Compound, Formula, Name, Source
+from worldsum.logic.tokens import NO_ARITHMETIC, Token
 from worldsum.logic.weights import weight_of
 
+_NUMBER = re.compile(NUMBER)
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _MOST_IN_RANGE = 10_000_000
 _DIRECTIVES = {
     "#include": "#include needs a rule file, read by ws.load, and a line of its own",
     "#fuzzy": "fuzzy predicates (#fuzzy) are not supported",
     "#unique": "#unique is not supported; write out the copies that you want",
+}
+_NOT_SUPPORTED = {
+    "|": "a single '|' could mean 'or' or 'given': write 'A or B'; predicate templates such as a|b(x) are not "
+    "supported",
+    ":-": "Datalog rules (:-) are not supported; write `body => head.`",
+    ":=": "scoping rules (:=) are not supported",
+    "?": 'a variable such as ?x needs dialect="pracmln" (--dialect pracmln)',
+    "+": f"+ marks a variable, as in P(+x); grounding hints are not supported, and {NO_ARITHMETIC}",
+    "*": NO_ARITHMETIC,
 }
 
 
@@ -42,73 +54,142 @@ class Statement(NamedTuple):
 
 
 def parse_statements(source: Source, dialect: str | None = None) -> tuple[list[Domain], list[Statement]]:
-    parser = Parser(source, rules=True, dialect=dialect)
-    domains, statements, fixed = [], [], False
-    parser.skip_lines()
-    while parser.peek().kind != "end":
+    return _RuleParser(source, dialect).statements()
+
+
+class _RuleParser(Parser):
+    _reads_lines = True
+
+    def __init__(self, source: Source, dialect: str | None) -> None:
+        super().__init__(source)
+        self._is_tuffy = dialect == "tuffy"
+        self._chains_implications = dialect == "alchemy"
+        self._marks_variables = False
+        if dialect == "pracmln":
+            # It has two grammars. The one with ?x reads every other name as a constant; in the other, v binds tighter.
+            self._marks_variables = any(one.kind == "?" and name.kind == "name" for one, name in pairwise(self._tokens))
+            self._binding = BINDING if self._marks_variables else BINDING | {"or": BINDING["and"], "and": BINDING["or"]}
+            self._quantifier_binding = TIGHTEST
+
+    def statements(self) -> tuple[list[Domain], list[Statement]]:
+        domains, statements, fixed = [], [], False
+        self._skip_lines()
+        while self._next.kind != "end":
+            if self._next.kind == "directive":
+                if (text := self._next.text) != "#fixweight":
+                    raise self._fault(_DIRECTIVES.get(text, f"the directive {text} is not supported"))
+                self._take()
+                fixed = True
+            elif self._at_domain():
+                domains.append(self._domain())
+            else:
+                statements.append(self._statement(self._accept("@") or fixed))
+                fixed = False
+            self._skip_lines()
+        return domains, statements
+
+    def _at_domain(self) -> bool:
+        if self._peek(1).kind != "=":
+            return False
         ahead = 2
-        while parser.peek(ahead).kind == "\n":
+        while self._peek(ahead).kind == "\n":
             ahead += 1
-        if parser.peek().kind == "directive":
-            _, text, offset, _ = parser.take()
-            if not (fixed := text == "#fixweight"):
-                raise source.fault(_DIRECTIVES.get(text, f"the directive {text} is not supported"), offset)
-        elif parser.peek(1).kind == "=" and parser.peek(ahead).kind == "{":
-            domains.append(_domain(parser))
-        else:
-            statements.append(_statement(parser, parser.accept("@") or fixed))
-            fixed = False
-        parser.skip_lines()
-    return domains, statements
+        return self._peek(ahead).kind == "{"
 
+    def _domain(self) -> Domain:
+        name = self._name("the name of a domain")
+        self._expect("=")
+        self._skip_lines()
+        self._expect("{")
+        constants: list[Name] = []
+        while self._next.kind != "}" and (not constants or self._accept(",")):
+            constants += self._range(constants) if constants and self._accept("...") else [self._name("a constant")]
+        self._expect("}", "',' or '}'")
+        self._accept(".")
+        return Domain(name, tuple(constants))
 
-def _domain(parser: Parser) -> Domain:
-    name = parser.name("the name of a domain")
-    parser.expect("=")
-    parser.skip_lines()
-    parser.expect("{")
-    constants: list[Name] = []
-    while parser.peek().kind != "}" and (not constants or parser.accept(",")):
-        constants += _range(parser, constants) if constants and parser.accept("...") else [parser.name("a constant")]
-    parser.expect("}", "',' or '}'")
-    parser.accept(".")
-    return Domain(name, tuple(constants))
+    def _range(self, listed: list[Name]) -> list[Name]:
+        """The rest of `18, ..., 22`."""
+        self._expect(",")
+        first, last = listed[-1], self._name("a whole number")
+        whole = all(_WHOLE.fullmatch(name.text) for name in (first, last))
+        if not (whole and 0 <= int(last.text) - int(first.text) <= _MOST_IN_RANGE):
+            message = f"a range goes up from one whole number to another, by at most {_MOST_IN_RANGE:,}"
+            raise self._source.fault(message, first.offset)
+        low, high = int(first.text), int(last.text)
+        step = low - int(listed[-2].text) if listed[1:] and _WHOLE.fullmatch(listed[-2].text) else 1
+        if step > 1 and (high - low) % step == 0:
+            message = f"a range goes up by 1, and this looks like steps of {step}; list them"
+            raise self._source.fault(message, first.offset)
+        return [Name(str(number), False, last.offset) for number in range(low + 1, high + 1)]
 
+    def _statement(self, fixed: bool) -> Statement:
+        first, second = self._next, self._peek(1)
+        weight = returns = None
+        is_number = first.kind == "name" and _NUMBER.fullmatch(first.text)
+        if first.kind == "weight" or (is_number and second.kind not in ("=", "!=", *ORDERS)):
+            try:
+                weight = weight_of(self._take().text)
+            except ParseError as error:
+                raise self._source.locate(error, first.offset) from None
+        elif first.kind == "name" and second.kind == ":":
+            raise self._fault("a weight taken from a variable is not supported")
+        elif first.kind in NAMES and second.kind in NAMES and second.text not in INFIX_WORDS:
+            returns = self._name() if self._peek(2).kind == "(" and not self._prefix() else None
+        start = self._next.offset
+        formula = self._formula()
+        text = self._source.text[start : self._peek(-1).end]
+        if self._next.kind == "." and weight is not None:
+            raise self._fault("a rule is soft (with a weight) or hard (with a full stop), not both")
+        stopped = self._accept(".")
+        if not stopped and self._next.kind not in ("\n", "end"):
+            raise self._unexpected("an operator or the end of the line")
+        return Statement(formula, weight, stopped, returns, text, first.offset, fixed and weight is not None)
 
-def _range(parser: Parser, listed: list[Name]) -> list[Name]:
-    """The rest of `18, ..., 22`."""
-    parser.expect(",")
-    first, last = listed[-1], parser.name("a whole number")
-    whole = all(_WHOLE.fullmatch(name.text) for name in (first, last))
-    if not (whole and 0 <= int(last.text) - int(first.text) <= _MOST_IN_RANGE):
-        message = f"a range goes up from one whole number to another, by at most {_MOST_IN_RANGE:,}"
-        raise parser.source.fault(message, first.offset)
-    step = int(first.text) - int(listed[-2].text) if listed[1:] and _WHOLE.fullmatch(listed[-2].text) else 1
-    if step > 1 and (int(last.text) - int(first.text)) % step == 0:
-        raise parser.source.fault(f"a range goes up by 1, and this looks like steps of {step}; list them", first.offset)
-    return [Name(str(number), False, last.offset) for number in range(int(first.text) + 1, int(last.text) + 1)]
+    # How a rule's formula differs from any other.
 
+    def _unexpected(self, wanted: str) -> ParseError:
+        kind, text, _, _ = self._next
+        if kind in _NOT_SUPPORTED:
+            return self._fault(_NOT_SUPPORTED[kind])
+        if kind == "name" and text[0] in "+-":
+            return self._fault(f"expected {wanted}, found '{text}': {NO_ARITHMETIC}")
+        return super()._unexpected(wanted)
 
-def _statement(parser: Parser, fixed: bool) -> Statement:
-    first, second = parser.peek(), parser.peek(1)
-    weight = returns = None
-    is_number = first.kind == "name" and re.fullmatch(NUMBER, first.text)
-    if first.kind == "weight" or (is_number and second.kind not in ("=", "!=", "<", "<=", ">", ">=")):
-        try:
-            weight = weight_of(parser.take().text)
-        except ParseError as error:
-            raise parser.source.locate(error, first.offset) from None
-    elif first.kind == "name" and second.kind == ":":
-        raise parser.source.fault("a weight taken from a variable is not supported", first.offset)
-    elif parser.at_function():
-        returns = parser.name()
-    start = parser.peek().offset
-    formula = parser.formula()
-    text = parser.source.text[start : parser.end_of_last_token()]
-    stop = parser.peek()
-    stopped = parser.accept(".")
-    if stopped and weight is not None:
-        raise parser.source.fault("a rule is soft (with a weight) or hard (with a full stop), not both", stop.offset)
-    if not stopped and parser.peek().kind not in ("\n", "end"):
-        raise parser.unexpected("an operator or the end of the line")
-    return Statement(formula, weight, stopped, returns, text, first.offset, fixed and weight is not None)
+    def _name(self, wanted: str = "a name") -> Name:
+        if not self._marks_variables:
+            return Parser._name(self, wanted)
+        is_variable = self._accept("?")
+        name = Parser._name(self, wanted)
+        return Name(f"?{name.text}", False, name.offset - 1) if is_variable else name._replace(quoted=True)
+
+    def _argument(self, wanted: str) -> Name:
+        if self._accept("+"):
+            return self._name(wanted)._replace(mark="+")
+        name = self._term(wanted)
+        while (
+            self._next.text == "!" and self._peek(1).kind == "name" and self._peek(1).offset == self._peek(-1).end + 1
+        ):
+            name = name._replace(text=name.text + self._take().text + self._take().text)  # pracmln allows `ja!_`
+        if self._is_tuffy and self._accept("name"):  # `person who` names the argument
+            name = name._replace(mark=" ")  # any mark is refused outside a declaration
+        return name._replace(mark=self._take().text) if self._next.text in ("!", "?") else name
+
+    def _atom(self) -> Formula:
+        if self._next.kind != "*":
+            return Parser._atom(self)
+        self._take()
+        return self._compound("*", [Parser._atom(self)])
+
+    def _list(self, parts: list[Formula], comma: Token) -> Formula:
+        """Commas left of an arrow join its premises."""
+        arrows = [index for index, part in enumerate(parts) if self._is_bare(part, "implies")]
+        if arrows == [len(parts) - 1] and isinstance(parts[-1], Compound):
+            premise, conclusion = parts[-1].parts
+            return self._compound("implies", [self._compound("and", [*parts[:-1], premise]), conclusion])
+        if not arrows and (self._is_tuffy or self._is_bare(parts[0], "or")):
+            message = "a condition after a clause, as in Tuffy, is not supported; put it among the premises of =>"
+            raise self._source.fault(message, comma.offset)
+        if arrows or any(self._is_bare(part, "iff") for part in parts):
+            raise self._ambiguous(comma)
+        return self._compound("and", parts)

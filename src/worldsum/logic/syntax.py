@@ -13,7 +13,7 @@ AnyError = TypeVar("AnyError", bound=Error)
 # Anything but white space, control characters, ASCII punctuation (other than _) and logical symbols.
 _LETTER = r"[^\s\x00-/:-@\[-^`{-\x7f¬∧∨→↔∃∀≠]"
 NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_WORD = rf"{_LETTER}(?:[-.]?{_LETTER}|')*"
+_WORD = rf"{_LETTER}++(?:[-.]?{_LETTER}++|')*"
 NAME = re.compile(rf"(?>{NUMBER})(?![-.]?{_LETTER})|{_WORD}")
 QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
 COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
@@ -80,14 +80,15 @@ class Compound(NamedTuple):
 Formula: TypeAlias = Atom | Compound
 
 
-def atoms_of(formula: Formula) -> Iterator[Atom]:
-    pending = [formula]
+def atoms_of(formula: Formula) -> list[Atom]:
+    atoms, pending = [], [formula]
     while pending:
         part = pending.pop()
         if isinstance(part, Atom):
-            yield part
+            atoms.append(part)
         else:
-            pending.extend(reversed(part.parts))
+            pending += part.parts
+    return atoms[::-1]
 
 
 def conjuncts(formula: Formula) -> Iterator[Formula]:

@@ -33,6 +33,7 @@ _KINDS = {
     "!=": "≠ =/= <>",
 }
 _KIND_OF_SYMBOL = {symbol: kind for kind, symbols in _KINDS.items() for symbol in symbols.split()}
+_DEPTH_CHANGES = {"(": 1, "{": 1, ")": -1, "}": -1}
 
 _RESERVED = {"and", "or", "not", "v", "in", "exist", "exists", "forall", "true", "false", "do"}
 
@@ -55,25 +56,25 @@ def tokenize(source: Source, lines: bool) -> list[Token]:
     """With `lines`, a line break outside brackets is a token."""
     tokens: list[Token] = []
     depth = position = 0
-    while True:
-        starts_rule = lines and (not tokens or tokens[-1].kind in ("\n", "@"))
-        match = (starts_rule and _WEIGHT.match(source.text, position)) or _TOKEN.match(source.text, position)
-        assert match
-        position = match.end()
-        kind = str(match.lastgroup)
-        text, offset = match[kind], match.start(kind)
+    kind, whole = "\n", source.text
+    while kind != "end":
+        starts_rule = lines and kind in ("\n", "@") and depth <= 0
+        match = (starts_rule and _WEIGHT.match(whole, position)) or _TOKEN.match(whole, position)
+        assert match and match.lastgroup
+        kind = match.lastgroup
+        offset, position = match.span(kind)
+        text = whole[offset:position]
         if kind == "symbol":
-            depth += (text in "({") - (text in ")}")
+            kind = _KIND_OF_SYMBOL.get(text, text)
+            depth += _DEPTH_CHANGES.get(text, 0)
             if text == "\n" and (depth > 0 or not lines):
                 continue
-            kind = _KIND_OF_SYMBOL.get(text, text)
         elif kind == "quoted":
             text = unquoted(text)
         elif kind == "stray":
-            raise source.fault(_describe_stray(source.text[offset : offset + 2], lines), offset)
-        tokens.append(Token(kind, text, offset, match.end()))
-        if kind == "end":
-            return tokens
+            raise source.fault(_describe_stray(whole[offset : offset + 2], lines), offset)
+        tokens.append(Token(kind, text, offset, position))
+    return tokens
 
 
 def _describe_stray(text: str, in_rules: bool) -> str:

@@ -26,6 +26,7 @@ _OPERATORS: dict[str, Callable[..., float]] = {
     "USub": operator.neg,
     "UAdd": operator.pos,
 }
+_NUMBER = re.compile(NUMBER)
 _MOST_CHARACTERS = 200
 # It has no spaces, and a formula follows it. That tells it from an atom such as `log(4) v ...`.
 WEIGHT = (
@@ -36,7 +37,7 @@ WEIGHT = (
 
 def weight_of(text: str) -> float:
     try:
-        weight = float(text) if re.fullmatch(NUMBER, text) else _evaluated(text)
+        weight = float(text) if _NUMBER.fullmatch(text) else _evaluated(text)
     except (ArithmeticError, ValueError):
         weight = math.inf
     if not math.isfinite(weight):
