@@ -202,7 +202,8 @@ class Reasoner:
             )
             return results.possible(), places
 
-        if len(wanted) < _MANY_WANTED or len(findings.weights) or budget.method not in ("auto", "exact"):
+        is_large = len(wanted) >= _MANY_WANTED and budget.method in ("auto", "exact")
+        if not is_large or len(findings.weights) or engine.planner.general(WANTED, budget):
             return planned(wanted)
         from worldsum.inference.lone import with_lone_apart
 

@@ -10,6 +10,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from worldsum.runtime.tasks import checkpoint, run_tasks
 
 # Amounts of work, in operations.
 _WORTH_THREADS = 2.0**19
+_WORTH_SHARING = 2.0**20  # of one step
 _TURN = 2.0**23
 _LONGEST_TASK = 2.0**25
 
@@ -286,20 +288,18 @@ class Run:
 
     def _each_turn(self, call: Callable[[Ints, tuple[int, int]], bool], row: int, threads: int) -> bool:
         steps, work = self._program.steps, self._program.work
-        step_work = np.diff(work, prepend=0.0)
-        contraction = (steps[:, KIND] == SUM) | (steps[:, KIND] == MAX)
-        large = contraction & (steps[:, BLOCKS] > 1) & (step_work >= (_WORTH_THREADS / 2 if threads > 1 else _TURN))
-        ends = large | np.append(large[1:], True) | (np.diff(work // _TURN, prepend=0.0) > 0)
-        first = 0
-        for last in (np.flatnonzero(ends) + 1).tolist():
-            self._reach(row + work[first] / work[-1])
+        costly = (work[1:] - work[:-1] >= (_WORTH_SHARING if threads > 1 else _TURN)).nonzero()[0] + 1
+        large = {step for step in costly.tolist() if steps[step, KIND] in (SUM, MAX) and steps[step, BLOCKS] > 1}
+        turns = np.floor(work / _TURN)
+        pauses = ((turns[1:] > turns[:-1]).nonzero()[0] + 2).tolist()
+        for first, last in pairwise(sorted({0, len(steps), *pauses, *large, *(step + 1 for step in large)})):
+            self._reach(row + work.item(first) / self._work)
             turn = steps[first:last]
-            if not call(turn, PREPARE if large[first] else WHOLE):
+            if not call(turn, PREPARE if first in large else WHOLE):
                 return False
-            if large[first]:
-                blocks = int(turn[0, BLOCKS])
-                count = min(blocks, threads * math.ceil(step_work[first] / _TURN / threads))
+            if first in large:
+                blocks = turn.item(0, BLOCKS)
+                count = min(blocks, threads * math.ceil((work[first] - work[first - 1]) / _TURN / threads))
                 pieces = [(blocks * piece // count, blocks * (piece + 1) // count) for piece in range(count)]
                 run_tasks(partial(call, turn), pieces, threads)
-            first = last
         return True

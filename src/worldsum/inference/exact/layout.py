@@ -8,31 +8,10 @@ from worldsum.factors.graph import Scopes
 from worldsum.inference.exact.arena import allocate
 from worldsum.inference.exact.schedule import Schedule, schedule
 from worldsum.inference.exact.simplify import FIXED
-from worldsum.inference.exact.steps import (
-    BLOCKS,
-    CELLS,
-    IN_OUT,
-    IN_X,
-    IN_Y,
-    KEPT,
-    KIND,
-    LOAD,
-    MAX,
-    OFFSETS,
-    ONE,
-    OUT,
-    OUTER,
-    PATTERN,
-    ROUNDS,
-    ROWS,
-    RUN,
-    SHORTEST_RUN,
-    SUM,
-    SUMMED,
-    UNIT,
-    Program,
-    X,
-    Y,
+
+from worldsum.inference.exact.steps import (  # isort: skip
+    BLOCKS, CELLS, IN_OUT, IN_X, IN_Y, KEPT, KIND, LOAD, MAX, OFFSETS, ONE, OUT, OUTER, PATTERN, ROUNDS, ROWS, RUN,
+    SHORTEST_RUN, SUM, SUMMED, UNIT, Program, X, Y,
 )  # fmt: skip
 from worldsum.inference.exact.tree import MOST_BITS
 from worldsum.runtime.arrays import Bytes, Floats, Ints, SmallInts

@@ -12,32 +12,9 @@ import math
 
 import numpy as np
 
-from worldsum.inference.exact.steps import (
-    AT,
-    BLOCKS,
-    CELLS,
-    HEADER,
-    IN_OUT,
-    IN_X,
-    IN_Y,
-    KEPT,
-    KIND,
-    LOAD,
-    MAX,
-    OFFSETS,
-    OUT,
-    OUTER,
-    PATTERN,
-    REPORT,
-    REPORT_STATE,
-    ROUNDS,
-    ROWS,
-    RUN,
-    SUM,
-    SUMMED,
-    UNIT,
-    X,
-    Y,
+from worldsum.inference.exact.steps import (  # isort: skip
+    AT, BLOCKS, CELLS, HEADER, IN_OUT, IN_X, IN_Y, KEPT, KIND, LOAD, MAX, OFFSETS, OUT, OUTER, PATTERN, REPORT,
+    REPORT_STATE, ROUNDS, ROWS, RUN, SUM, SUMMED, UNIT, X, Y,
 )  # fmt: skip
 from worldsum.runtime.arrays import Floats, Ints, SmallInts, States
 from worldsum.runtime.kernel import inner, kernel, unsigned
