@@ -12,6 +12,7 @@ import pytest
 import random_models
 
 import worldsum as ws
+from worldsum.explain import influences, switches
 from worldsum.runtime.tasks import seconds_left
 
 CASES = [(kind, seed) for kind in random_models.KINDS for seed in range(20)]
@@ -277,3 +278,56 @@ def test_findings_that_move_nothing_take_one_sentence():
     assert "None of the 2 tried moves it." in text and "with it alone" not in text
     # Either of two copies would do, so neither changes the answer, and both matter.
     assert "with it alone" in str(ws.KnowledgeBase(["B <-> C", "B -> A or D"]).explain("A", "B, C"))
+
+
+def by_switches_and_by_asking(monkeypatch, model, query, given):
+    """The findings and rules of two explanations, and how many answers the reverse passes gave."""
+    given_by_passes, times = [], switches._times
+    monkeypatch.setattr(switches, "_times", lambda *pair: given_by_passes.append(pair) or times(*pair))
+    logs = []
+    for few in 1, 10**6:
+        monkeypatch.setattr(influences, "_FEW", few)
+        found = model.explain(query, given, worlds=0, seconds=1e8)
+        logs.append(sorted((each.text, each.without.closed, each.without.log) for each in found.findings + found.rules))
+    assert [entry[:2] for entry in logs[0]] == [entry[:2] for entry in logs[1]]
+    assert [entry[2] for entry in logs[0]] == pytest.approx([entry[2] for entry in logs[1]], rel=1e-11, abs=1e-12)
+    return len(given_by_passes)
+
+
+@pytest.mark.parametrize("kind", random_models.KINDS)
+def test_switches_give_what_asking_again_gives(kind, monkeypatch):
+    by_passes = 0
+    for rng in map(random.Random, range(20)):
+        case = kind(rng)
+        given = [random_models.evidence(rng, case)[0] for _ in range(2)]
+        given += [random_models.findings(rng, case.worlds.plus(0), [name])[0] for name in case.worlds.names[:2]]
+        if case.model.log_z(given) > -math.inf:
+            query = naive.render(random_models.formula(rng, case), rng)
+            with monkeypatch.context() as patches:
+                by_passes += by_switches_and_by_asking(patches, case.model, query, given)
+    assert by_passes >= 5
+
+
+def test_switches_keep_answers_and_changes_beyond_the_range_of_a_float(monkeypatch):
+    rules = ws.MarkovLogic(
+        "5000 A -> B\n-900 C\n2 C or D -> B\n-3 D and B\n800 E -> D\nforall x: F(x) and (G(x) or B)."
+    )
+    rules = rules.observe("G(One), not G(Two) or A or D")
+    assert by_switches_and_by_asking(monkeypatch, rules, "C", "A, E, D or B") > 0
+
+
+def test_rules_that_are_too_entangled_for_switches_are_still_each_taken_away(monkeypatch):
+    monkeypatch.setattr(switches, "_worth", lambda question, count, budget: budget._replace(seconds=1e-12))
+    assert (
+        by_switches_and_by_asking(monkeypatch, ws.example("smokers"), "Cancer(Anna)", "Smokes(Bob), Cancer(Bob)") == 0
+    )
+
+
+def test_many_findings_are_not_asked_about_in_turn(monkeypatch):
+    asked, prob = [], ws.BayesNet.prob
+    monkeypatch.setattr(ws.BayesNet, "prob", lambda *question, **options: asked.append(1) or prob(*question, **options))
+    given = {f"X{i}": i % 3 == 0 for i in range(0, 200, 2)}
+    found = chain(200).explain("X101", given)
+    assert len(asked) < 20
+    assert {each.text for each in found.findings if each.change} == {"X100=False", "X102=True"}
+    assert len(found.findings) == len(given)

@@ -11,7 +11,7 @@ import pytest
 import random_models
 
 import worldsum as ws
-from worldsum.explain import instances
+from worldsum.explain.proofs import instances, suspects
 
 TUFFY = Path(__file__).parents[2] / "shared/data/mln/tuffy-rc1000"
 DOMAINS = {"person": ("Ann", "Bo"), "place": ("Pier",)}
@@ -63,7 +63,7 @@ def test_logical_sets_are_minimal(seed, large, monkeypatch):
     model = ws.KnowledgeBase(HEADER + ".\n".join(lines) + ".").observe(facts, closed=["Likes"][: seed % 2])
     if large:
         monkeypatch.setattr(instances, "ALL_ATOMS", 0)
-        monkeypatch.setattr(instances, "_PLAIN_RULE", 1000 * (seed % 3 > 0))
+        monkeypatch.setattr(suspects, "PLAIN_RULE", 1000 * (seed % 3 > 0))
 
     def check(premises, start=True):
         parts = []

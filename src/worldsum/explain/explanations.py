@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, fields
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from typing import Any, Unpack
 
-from worldsum.errors import ImpossibleEvidence, TooLarge
+from worldsum.errors import TooLarge
 from worldsum.explain.influences import Influence, finding_influences, rule_influences
-from worldsum.explain.likely import LikelyWorld, likely_worlds, world_text
-from worldsum.explain.premises import Premise
-from worldsum.explain.proofs import premise_rows, proof_of
-from worldsum.explain.questions import Query, Question, with_share_of_time
+from worldsum.explain.levers import Lever, table_influences
+from worldsum.explain.likely import MOST_ATOMS, LikelyWorld, likely_worlds
+from worldsum.explain.proofs.premises import Premise
+from worldsum.explain.questions import Query, Question, with_share_of_time, within
 from worldsum.explain.sections import Section, Sectioned, plain, shown
-from worldsum.explain.sensitivities import Lever, table_influences
-from worldsum.explain.working import ScoredWorld, Working, working
+from worldsum.explain.verdicts import PROVED, REFUTED, Logic, by_logic
+from worldsum.explain.working import ScoredWorld, working
+from worldsum.explain.worksheet import worksheet
 from worldsum.grounding.plain import ground_atoms
 from worldsum.inference.outcomes import LIFTED
-from worldsum.logic.propositions import negation
-from worldsum.models.answers import World
 from worldsum.models.logical import KnowledgeBase, LogicalModel
 from worldsum.models.model import Model, Options
 from worldsum.models.numeric import Probability, caveat, probability
@@ -29,9 +27,7 @@ from worldsum.models.states import State
 from worldsum.models.vocabulary import Given
 from worldsum.runtime.budget import Budget, budget_from, whole_number
 from worldsum.runtime.kernel import clock
-from worldsum.runtime.tasks import until
 
-_MOST_ATOMS = 200_000  # of a world to search for: lifted inference answers for far larger models
 _NEARLY_ONE = 1 - 1e-10
 
 
@@ -41,7 +37,7 @@ class Explanation(Sectioned):
 
     question: str
     probability: Probability
-    _parts: tuple[Section, ...]
+    _parts: tuple[Section, ...] = ()
     factors: tuple[str, ...] = ()
     worlds: tuple[ScoredWorld, ...] = ()
     prior: Probability | None = None
@@ -66,6 +62,9 @@ class Explanation(Sectioned):
             "closed": list(answer.closed),
         }
 
+    def _with(self, sections: Iterable[Section], **parts: Any) -> Explanation:
+        return replace(self, _parts=(*self._parts, *sections), **parts)
+
     def _sections(self) -> Sequence[Section]:
         notes = [] if self.probability.exact else [caveat(self.probability)]
         return [Section(f"{self.question} = {shown(self.probability, 10)}", notes), *self._parts]
@@ -84,37 +83,61 @@ def explain(
     lifted = options.get("method") == LIFTED
     budget = budget_from({**options, "method": "auto"} if lifted else options)
     budget = budget._replace(deadline=clock() + budget.seconds)
-    question, parts = Question(model, query, given), dict[str, Any]()
-    by_logic = isinstance(model, KnowledgeBase)
-    sections = _by_logic(question, budget, parts) if by_logic else []
-    decided = parts.get("verdict") in ("proved", "refuted")  # which spares counting the worlds
-    if decided:
-        answer = probability(float(parts["verdict"] == "proved"), -math.inf)
+    question = Question(model, query, given)
+    logic = by_logic(question, budget) if isinstance(model, KnowledgeBase) else Logic()
+    is_decided = logic.verdict in (PROVED, REFUTED)  # which spares counting the worlds
+    if is_decided:
+        answer = probability(float(logic.verdict == PROVED), -math.inf)
         answer._closed = question.model.closed  # type: ignore[attr-defined]
     else:
         halved = with_share_of_time(options, 1 / 2)
         answer = model.prob(query, given, **halved)
         options = options if answer.exact else halved  # an estimate may have used up its half
-    if not by_logic and (answer > _NEARLY_ONE or answer.log == -math.inf):
-        sections = _by_logic(question, budget, parts)
-    found = Working()
-    if answer.exact and most_worlds and _is_in_reach(question, answer, _MOST_ATOMS // 10):
-        with suppress(TooLarge), _within(budget, 1 / 2):
-            found = working(question.narrowed, most_worlds, budget._replace(method="exact"))
-    sections += found.sections
-    if not decided:
-        with _within(budget, 1 if found.worlds else 1 / 2):
-            prior, findings, section = finding_influences(question, answer, options)
-        parts |= {"prior": prior, "findings": tuple(findings)}
-        sections += section
-    if not (decided or found.worlds or parts.get("proof")):  # beside a proof, no other rule or number matters
-        sections += _large(question, answer, options, budget, parts)
-    return Explanation(question.text, answer, tuple(sections), found.factors, found.worlds, **parts)
+        if not isinstance(model, KnowledgeBase) and (answer > _NEARLY_ONE or answer.log == -math.inf):
+            logic = by_logic(question, budget)
+    found = _with_sum(Explanation(question.text, answer)._with(**logic._asdict()), question, most_worlds, budget)
+    if is_decided:
+        return found
+    with within(budget, 1 if found.worlds else 1 / 2):
+        prior, findings, sections = finding_influences(question, answer, found.proof, options)
+    found = found._with(sections, prior=prior, findings=tuple(findings))
+    if found.worlds or found.proof:  # beside a proof, no other rule or number matters
+        return found
+    return _with_likely_worlds(_with_rules_or_tables(found, question, options, budget), question, budget)
 
 
-def _within(budget: Budget, share: float) -> AbstractContextManager[object]:
-    """Cuts work short once it has taken this share of the time that is left."""
-    return until(budget.part(share).deadline)
+def _with_sum(found: Explanation, question: Question, most_worlds: int, budget: Budget) -> Explanation:
+    if found.probability.exact and most_worlds and _is_in_reach(question, found.probability, MOST_ATOMS // 10):
+        with suppress(TooLarge), within(budget, 1 / 2):
+            done = working(question.narrowed, most_worlds, budget._replace(method="exact"))
+            if done.worlds:
+                factors = tuple(factor.name for factor in done.factors)
+                return found._with(worksheet(question.model, done), factors=factors, worlds=done.worlds)
+    return found
+
+
+def _with_rules_or_tables(
+    found: Explanation, question: Question, options: Mapping[str, Any], budget: Budget
+) -> Explanation:
+    answer = found.probability
+    with suppress(TooLarge), within(budget, 2 / 3):
+        if isinstance(question.model, LogicalModel):
+            rules, sections = rule_influences(question, answer, options)
+            return found._with(sections, rules=tuple(rules))
+        if answer.exact:
+            tables, sections = table_influences(question, answer, budget._replace(seconds=budget.seconds / 3))
+            return found._with(sections, tables=tuple(tables))
+    return found
+
+
+def _with_likely_worlds(found: Explanation, question: Question, budget: Budget) -> Explanation:
+    if not _is_in_reach(question, found.probability, MOST_ATOMS):
+        return found._with([Section("The most probable worlds", ["They have too many atoms to list."])])
+    with within(budget, 1):
+        likely, section = likely_worlds(question.narrowed, budget)
+    if question.narrowed is not question:
+        section = section._replace(before=["Over just the atoms that can affect the query.", *section.before])
+    return found._with([section], likely_worlds=tuple(likely))
 
 
 def _is_in_reach(question: Question, answer: Probability, most_atoms: int) -> bool:
@@ -124,56 +147,3 @@ def _is_in_reach(question: Question, answer: Probability, most_atoms: int) -> bo
         return True
     unground = answer.method == LIFTED and question.narrowed is question
     return len(model.variables) + (ground_atoms(model._theory) if unground else 0) <= most_atoms
-
-
-def _by_logic(question: Question, budget: Budget, parts: dict[str, Any]) -> list[Section]:
-    """A proof that the query holds or that it fails, or else a world in which it fails."""
-    question = question.narrowed
-    model, words = question.model, question.model._vocabulary
-    undecided = [Section("Logic", ["Looking for a proof would take more time or memory than is allowed."])]
-    if len(words.names) > _MOST_ATOMS and "_reasoner" not in vars(model):
-        return undecided
-    try:
-        with _within(budget, 1 / 3):
-            against = partial(model._reasoner.counterexample, evidence=question.evidence, budget=budget)
-            failing = against(question.event)
-            holding = failing is None or against(negation(question.event))
-    except ImpossibleEvidence:
-        raise model._impossible(question.given) from None
-    except TooLarge:
-        return undecided
-    parts["verdict"] = "proved" if failing is None else "refuted" if holding is None else "open"
-    if failing is not None:
-        parts["counterexample"] = world = World(dict(words.labelled(words.numbers, failing).items()))
-        if holding is not None:
-            text = world_text(model, question.unknown_in(world._states), most=40)
-            start = "Besides what is given, it" if question.known or model._has_evidence() else "It"
-            return [Section("Logic does not prove it", [f"{start} fails in this possible world:", text])]
-    with _within(budget, 3 / 4):
-        proof = proof_of(question, failing is None, budget.seconds / 3)
-    parts["proof"], title = proof or (), f"It {'holds' if failing is None else 'fails'} in every possible world"
-    if not proof:
-        why = "No rule or finding is needed for that." if proof == () else "No minimal proof was found in time."
-        return [Section(title, [why])]
-    return [Section(title, ["These show it, and none can be spared."], ("kind", "premise"), list(premise_rows(proof)))]
-
-
-def _large(
-    question: Question, answer: Probability, options: Mapping[str, Any], budget: Budget, parts: dict[str, Any]
-) -> list[Section]:
-    near, sections = question.narrowed, list[Section]()
-    if isinstance(near.model, LogicalModel):
-        with _within(budget, 2 / 3):
-            rules, sections = rule_influences(question, answer, options)
-        parts["rules"] = tuple(rules)
-        if not _is_in_reach(question, answer, _MOST_ATOMS):
-            return [*sections, Section("The most probable worlds", ["They have too many atoms to list."])]
-    elif answer.exact:
-        with suppress(TooLarge), _within(budget, 2 / 3):
-            tables, sections = table_influences(question, answer, budget._replace(seconds=budget.seconds / 3))
-            parts["tables"] = tuple(tables)
-    with _within(budget, 1):
-        likely, section = likely_worlds(near, budget)
-    parts["likely_worlds"] = tuple(likely)
-    scope = [] if near is question else ["Over just the atoms that can affect the query."]
-    return [*sections, section._replace(before=[*scope, *section.before])]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import compress
@@ -11,13 +10,14 @@ from typing import NamedTuple
 from worldsum.errors import TooLarge, listing
 from worldsum.explain.questions import Question
 from worldsum.explain.sections import Section
-from worldsum.explain.working import truth
+from worldsum.explain.working import share_of
 from worldsum.models.logical import LogicalModel
 from worldsum.models.model import Model
-from worldsum.models.numeric import Probability, probability
+from worldsum.models.numeric import Probability
 from worldsum.models.states import State
 from worldsum.runtime.budget import Budget
 
+MOST_ATOMS = 200_000  # of a world to search for: lifted inference answers for far larger models
 _SHARE_TO_SEARCH = 1 / 9
 
 
@@ -48,11 +48,10 @@ def likely_worlds(question: Question, budget: Budget) -> tuple[list[LikelyWorld]
             model._reasoner.log_total(evidence._replace(states=states), budget._replace(method="exact")).log
             for states in (evidence.states, *assignments)
         )
-        shares = [probability(math.exp(min(log - whole, 0.0)), log - whole) for log in logs]
+        shares = [share_of(log - whole) for log in logs]
     for best, states, share in zip(worlds, assignments, shares):
         world = question.unknown_in(words.labelled(words.numbers, best.world.tolist()))
-        covered = bool(truth(question.event, states | {len(named) + 1: 1}))  # with a closed true atom
-        found.append(LikelyWorld(world, float(best.log_weight), share, covered))
+        found.append(LikelyWorld(world, float(best.log_weight), share, bool(question.holds_in(states))))
     rows = [
         (f"#{rank + 1}", log if share is None else share, "holds" if holds else "fails", _described(model, found, rank))
         for rank, (_, log, share, holds) in enumerate(found)

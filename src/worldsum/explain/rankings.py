@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from worldsum.errors import unknown
-from worldsum.explain.sections import Section, Sectioned, plain
+from worldsum.explain.sections import Section, Sectioned
 from worldsum.inference.outcomes import EXACT
 from worldsum.models.numeric import Quantity, quantity
 from worldsum.models.vocabulary import find_name
 from worldsum.runtime.arrays import Flags, Floats
 
-MOST_SHOWN = 20
+_MOST_SHOWN = 20
 
 
 class Ranking(Sectioned, Mapping[str, Quantity]):
@@ -45,8 +45,13 @@ class Ranking(Sectioned, Mapping[str, Quantity]):
         return self._method
 
     @cached_property
+    def _all_names(self) -> list[str]:
+        """They may be made on demand, which for all at once is quicker than for each in turn."""
+        return list(self._names)
+
+    @cached_property
     def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self._names)}
+        return {name: place for place, name in enumerate(self._all_names)}
 
     def __getitem__(self, name: str) -> Quantity:
         found = find_name(self._places, name)
@@ -55,7 +60,7 @@ class Ranking(Sectioned, Mapping[str, Quantity]):
         return self._at(self._heading.headers[1], self._places[found])
 
     def __iter__(self) -> Iterator[str]:
-        return map(self._names.__getitem__, self._order.tolist())
+        return map(self._all_names.__getitem__, self._order.tolist())
 
     def __len__(self) -> int:
         return len(self._order)
@@ -68,20 +73,21 @@ class Ranking(Sectioned, Mapping[str, Quantity]):
     def to_dict(self, top: int | None = None) -> dict[str, Any]:
         """Ready for JSON, with all the rows or the `top` ones."""
         table = self._table(top)
-        rows = zip(*(map(plain, column if isinstance(column, list) else column.tolist()) for column in table.values()))
+        names, *numbers = table.values()
+        rows = zip(names, *map(_finite, numbers))
         return {"ranking": [dict(zip(table, row)) for row in rows], "exact": self.exact, "method": self._method}
 
     def _table(self, top: int | None) -> dict[str, Any]:
         places = self._order[:top]
         columns = {**self._columns, **({} if self._errors is None else {"error": self._errors})}
-        names = [self._names[place] for place in places.tolist()]
+        names = list(self) if top is None else [self._names[place] for place in places.tolist()]
         return {self._heading.headers[0]: names, **{header: column[places] for header, column in columns.items()}}
 
     def _at(self, header: str, place: int) -> Quantity:
         value = self._columns[header].item(place)
         return quantity(value) if self._errors is None else quantity(value, self._errors.item(place), self._method)
 
-    def _sections(self, top: int = MOST_SHOWN) -> Sequence[Section]:
+    def _sections(self, top: int = _MOST_SHOWN) -> Sequence[Section]:
         rows: list[list[str | float]] = [
             [self._names[place], *(self._at(header, place) for header in self._columns)]
             for place in self._printed[:top].tolist()
@@ -89,3 +95,10 @@ class Ranking(Sectioned, Mapping[str, Quantity]):
         after = [f"{len(self._printed) - top:,} more rank lower."] * (len(self._printed) > top)
         after += [] if self.exact else [f"Estimates by {self._method}."]
         return [self._heading._replace(headers=(self._heading.headers[0], *self._columns), rows=rows, after=after)]
+
+
+def _finite(column: Floats) -> list[float | None]:
+    """JSON has neither NaN nor infinity."""
+    numbers = column.astype(object)
+    numbers[~np.isfinite(column)] = None
+    return numbers.tolist()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
 from worldsum.errors import Error
-from worldsum.explain.wording import assigned, conditional_text
 from worldsum.models.bayes import BayesNet
 from worldsum.models.markov import MarkovNet
 from worldsum.models.model import Model
@@ -21,6 +21,7 @@ class Tables:
         if not isinstance(network, BayesNet | MarkovNet):
             raise Error(f"a {network.kind} has no tables to name; convert it first with to_markov_net()")
         self._network, self._words = network, network._vocabulary
+        self._are_conditional = isinstance(network, BayesNet)
         self.scopes = network._scopes()
 
     def shape(self, table: int) -> list[int]:
@@ -36,7 +37,19 @@ class Tables:
 
     def entry_name(self, table: int, cell: int) -> str:
         states = map(int, np.unravel_index(cell, self.shape(table)))
-        return self._named(table, assigned(self._words, self.scopes[table], states))
+        return self._named(table, list(map(self.assigned, self.scopes[table], states)))
+
+    def entry_names(self, table: int) -> Iterator[str]:
+        axes = [
+            [self.assigned(variable, state) for state in range(size)]
+            for variable, size in zip(self.scopes[table], self.shape(table))
+        ]
+        return (self._named(table, parts) for parts in product(*axes))
+
+    def assigned(self, variable: int, state: int) -> str:
+        return f"{self._words.names[variable]}={self._words.states[variable].texts[state]}"
 
     def _named(self, table: int, parts: Sequence[str]) -> str:
-        return f"φ{table + 1}({', '.join(parts)})" if isinstance(self._network, MarkovNet) else conditional_text(parts)
+        if not self._are_conditional:
+            return f"φ{table + 1}({', '.join(parts)})"
+        return f"P({parts[-1]} | {', '.join(parts[:-1])})" if len(parts) > 1 else f"P({parts[0]})"

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from worldsum.explain.findings import Finding
+from worldsum.explain.questions import Query
 from worldsum.factors.gates import require
 from worldsum.factors.graph import FactorGraph, GraphBuilder
 from worldsum.inference.entailment import ALWAYS, IGNORED, PossibleWorlds
-from worldsum.logic.propositions import Proposition, conjunction, state_test
-from worldsum.models.vocabulary import Given, Vocabulary
+from worldsum.logic.propositions import Proposition, negation
+from worldsum.models.vocabulary import Vocabulary
 
 Describe = Callable[[int], str]  # words a case, given the place of a zero in its table
+
+ZEROS_A_SECOND = 300_000  # that a search gets through
 
 
 class Premise(NamedTuple):
@@ -48,6 +52,7 @@ class Premises:
             self._owners |= dict.fromkeys(range(start, self._first + len(self.builder._scopes)), owner)
 
     def conflict(self, seconds: float) -> tuple[Premise, ...] | None:
+        """First the premises are made minimal, and then their cases."""
         graph = self.builder.build()
         worlds = PossibleWorlds(graph, None, seconds)
         owners = np.full((len(graph), 2), ALWAYS)
@@ -57,22 +62,25 @@ class Premises:
         needed = worlds.conflict(premises)
         if needed is None:
             return None
-        # A case is numbered by its first entry. Every needed premise keeps at least one.
-        cases = np.where(starts < 0, worlds.zeros, graph.value_starts[starts])
-        cases = np.where(np.isin(premises, needed), cases, np.where(premises == ALWAYS, ALWAYS, IGNORED))
-        kept, numbers = np.unique(np.append(cases, [IGNORED, ALWAYS]), return_inverse=True)
         texts: dict[int, list[str]] = {number: [] for number in needed}
-        for entry in kept[2:][worlds.conflict(numbers[:-2] - 2) or []].tolist():
-            factor = int(np.searchsorted(graph.value_starts, entry, "right")) - 1
-            number, _, describe = self._owners[factor]
-            texts[number] += [describe(entry - graph.value_starts.item(factor))] if describe else []
+        if any(describe and number in texts for number, _, describe in self._owners.values()):
+            # A case is known by its first entry. Every needed premise keeps at least one.
+            is_needed, cases = np.isin(premises, needed), np.where(premises == ALWAYS, ALWAYS, IGNORED)
+            firsts = np.where(starts < 0, worlds.zeros, graph.value_starts[starts])
+            entries, cases[is_needed] = np.unique(firsts[is_needed], return_inverse=True)
+            for entry in entries[worlds.conflict(cases) or []].tolist():
+                factor = int(np.searchsorted(graph.value_starts, entry, "right")) - 1
+                number, _, describe = self._owners[factor]
+                texts[number] += [describe(entry - graph.value_starts.item(factor))] if describe else []
         listed = list(self._numbers)
         return tuple(listed[number]._replace(cases=tuple(texts[number])) for number in needed)
 
 
-def required(words: Vocabulary, given: Given) -> Proposition:
-    """What holds in every world that the evidence leaves."""
-    states, weights, constraints = words.evidence(given)
-    allowed = [(variable, np.arange(len(words.states[variable])) == state) for variable, state in states.items()]
-    tests = [state_test(variable, map(bool, its)) for variable, its in [*allowed, *weights]]
-    return conjunction([*tests, *constraints])
+def stated(
+    words: Vocabulary, findings: list[Finding], denied: Query | None
+) -> Iterator[tuple[Premise | None, Proposition]]:
+    """What a question adds to the model. That the `denied` query fails is no premise, and is never spared."""
+    for finding in findings:
+        yield Premise("finding", finding.text) if finding.text else None, finding.required(words)
+    if denied is not None:
+        yield None, negation(words.event(denied))

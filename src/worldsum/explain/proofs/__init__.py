@@ -10,23 +10,23 @@ from os.path import basename
 import numpy as np
 
 from worldsum.errors import ImpossibleEvidence, TooLarge
-from worldsum.explain.instances import logical_premises
-from worldsum.explain.premises import Premise, Premises, required
-from worldsum.explain.questions import Finding, Query, Question, findings_of
+from worldsum.explain.findings import Finding, findings_of
+from worldsum.explain.proofs.instances import logical_premises
+from worldsum.explain.proofs.premises import ZEROS_A_SECOND, Premise, Premises, stated
+from worldsum.explain.questions import Query, Question
 from worldsum.explain.sections import shown
 from worldsum.explain.tables import Tables
 from worldsum.logic.parser import parse_query
-from worldsum.logic.propositions import negation
 from worldsum.logic.syntax import Source
 from worldsum.logic.writing import formula_text
 from worldsum.models.bayes import BayesNet
 from worldsum.models.logical import LogicalModel
 from worldsum.models.markov import MarkovNet
 from worldsum.models.model import Model
+from worldsum.runtime.collector import not_collecting
 
 _ERROR_SECONDS = 1.0  # for each step of the search, so that an error stays quick
-_ZEROS_A_SECOND = 300_000
-_MOST_IN_AN_ERROR = 16
+_MOST_IN_AN_ERROR, _MOST_CASES = 16, 4
 
 
 def proof_of(question: Question, holds: bool, seconds: float) -> tuple[Premise, ...] | None:
@@ -36,6 +36,7 @@ def proof_of(question: Question, holds: bool, seconds: float) -> tuple[Premise, 
     return _minimal_set(question.model, [*question.findings, Finding("", question.query)], None, seconds)
 
 
+@not_collecting()
 def _minimal_set(
     model: Model, findings: list[Finding], denied: Query | None, seconds: float
 ) -> tuple[Premise, ...] | None:
@@ -64,17 +65,19 @@ def with_conflict(model: Model, message: str, given: object = None, query: objec
 
 
 def premise_rows(premises: Sequence[Premise]) -> Iterator[tuple[str, str]]:
+    """The zeros of a table stand in its place, and the groundings of a rule follow it."""
     for kind, text, place, cases in premises:
-        is_table = kind == "table"
+        is_table, listed = kind == "table", list(cases[:_MOST_CASES])
         if not (is_table and cases):
             yield kind, f"{text}  ({basename(place)})" if place else text
-        more = f"{len(cases) - 4:,} more {f'zeros of {text}' if is_table else 'groundings'}"
-        yield from ((kind if is_table else "  as", case) for case in [*cases[:4], *[more] * (len(cases) > 4)])
+        if len(cases) > _MOST_CASES:
+            listed.append(f"{len(cases) - _MOST_CASES:,} more {f'zeros of {text}' if is_table else 'groundings'}")
+        yield from ((kind if is_table else "  as", case) for case in listed)
 
 
 def _network_premises(model: Model, findings: list[Finding], denied: Query | None, seconds: float) -> Premises:
     graph, words, tables = model._reasoner.graph, model._vocabulary, Tables(model)
-    if np.count_nonzero(graph.zeros) > _ZEROS_A_SECOND * seconds:
+    if np.count_nonzero(graph.zeros) > ZEROS_A_SECOND * seconds:
         raise TooLarge("the tables have too many zeros to search")
     premises = Premises(graph)
     owners = np.arange(len(graph)) - 1
@@ -85,10 +88,8 @@ def _network_premises(model: Model, findings: list[Finding], denied: Query | Non
         table = owners.item(factor)
         noisy = isinstance(model, BayesNet) and model._conditionals[table].has_noise
         premises.own(Premise("table", tables.name(table)), factor, None if noisy else partial(_zero, tables, table))
-    for text, given in findings:
-        premises.add(Premise("finding", text) if text else None, required(words, given))
-    if denied is not None:
-        premises.add(None, negation(words.event(denied)))
+    for premise, proposition in stated(words, findings, denied):
+        premises.add(premise, proposition)
     return premises
 
 

@@ -4,27 +4,22 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
 import numpy as np
 
-from worldsum.errors import TooLarge
-from worldsum.explain.premises import Describe, Premise, Premises, required
-from worldsum.explain.questions import Finding, Query, together
+from worldsum.explain.findings import Finding
+from worldsum.explain.proofs.premises import Describe, Premise, Premises, stated
+from worldsum.explain.proofs.suspects import ATOMS_A_SECOND, Instance, bindings, instances_touching, suspects_in
+from worldsum.explain.questions import Query
 from worldsum.grounding import plain
-from worldsum.grounding.cases import cases_of
 from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN
-from worldsum.grounding.joined import JoinedRule
-from worldsum.grounding.joins import Joiner
 from worldsum.grounding.rewriting import text_of
 from worldsum.grounding.rows import pack, unpack
-from worldsum.grounding.shapes import Shapes
 from worldsum.grounding.theory import HARD, Rule, Theory
 from worldsum.grounding.typed import Typed, substituted
-from worldsum.inference.entailment import PossibleWorlds
 from worldsum.logic.propositions import (
     IS_TRUE,
     Proposition,
@@ -38,15 +33,8 @@ from worldsum.logic.propositions import (
 from worldsum.logic.syntax import atom_text
 from worldsum.models.atoms import Atoms
 from worldsum.models.logical import LogicalModel
-from worldsum.runtime.budget import Budget
-from worldsum.runtime.kernel import clock
-
-Instance = tuple[Rule, Sequence[str]]  # a constant for each free variable
 
 ALL_ATOMS = 5_000  # up to this many in the hard rules, every grounding is a candidate
-_PLAIN_RULE = 1_000
-# What a second of effort pays for.
-_ATOMS, _ZEROS, _ROWS = 20_000, 300_000, 2_000_000
 
 
 def logical_premises(model: LogicalModel, findings: list[Finding], denied: Query | None, seconds: float) -> Premises:
@@ -56,26 +44,24 @@ def logical_premises(model: LogicalModel, findings: list[Finding], denied: Query
     rules = [rule for rule in theory.rules if rule.weight == HARD]
     small = sum(plain.instances(theory, rule.formula) for rule in rules) <= ALL_ATOMS
     small = small and sum(ground.numbering.totals[name] for name in theory.exclusive) <= ALL_ATOMS
-    instances: list[Instance] = [(rule, constants) for rule in rules if small for constants in _bindings(theory, rule)]
-    if not small:
-        suspects = _suspects(model, findings, denied, seconds)
-        instances = _touching(model, rules, suspects, seconds)
+    if small:
+        instances: list[Instance] = [(rule, constants) for rule in rules for constants in bindings(theory, rule)]
+    else:
+        suspects = suspects_in(model, findings, denied, seconds)
+        instances = instances_touching(model, rules, suspects, seconds)
         for variable in suspects if theory.exclusive else ():
             ground.number(ground.words.variable(model._vocabulary.names[variable])[1])
     atoms = 0
     for rule, constants in instances:
-        formula = Typed(
-            substituted(rule.formula.body, dict(zip(rule.formula.free, constants))), rule.formula.types, (), (), ()
-        )
+        body = substituted(rule.formula.body, dict(zip(rule.formula.free, constants)))
+        formula = Typed(body, rule.formula.types, (), (), ())
         atoms += plain.instances(theory, formula)
-        if atoms > max(ALL_ATOMS, _ATOMS * seconds):
+        if atoms > max(ALL_ATOMS, ATOMS_A_SECOND * seconds):
             break
         (proposition,) = plain.groundings(ground.numbering, formula, decide=False)
         ground.add(ground.premise(rule), proposition, partial(_case_text, formula) if constants else None)
-    for text, given in findings:
-        ground.add(Premise("finding", text) if text else None, required(ground.words, given))
-    if denied is not None:
-        ground.add(None, negation(ground.words.event(denied)))
+    for premise, proposition in stated(ground.words, findings, denied):
+        ground.add(premise, proposition)
     for name in theory.exclusive:
         ground.add_exclusion(name, small)
     ground.add_facts()
@@ -119,7 +105,7 @@ class _Ground:
         rows = unpack(np.array(range(self.numbering.totals[name]) if every_group else self._keys[name], int), sizes)
         rows[:, positions] = 0
         choices = list(product(*(range(sizes[place]) for place in positions)))
-        for row in np.unique(rows, axis=0)[: _ATOMS // max(len(choices), 1)]:
+        for row in np.unique(rows, axis=0)[: ATOMS_A_SECOND // max(len(choices), 1)]:
             members = np.tile(row, (len(choices), 1))
             members[:, positions] = choices
             tests = [self._test(name, key, True) for key in pack(members, sizes).tolist()]
@@ -160,72 +146,5 @@ def _at_most_one(tests: Sequence[Proposition]) -> Proposition:
     return conjunction([*map(_at_most_one, halves), negation(conjunction(map(disjunction, halves)))])
 
 
-def _bindings(theory: Theory, rule: Rule) -> Iterator[tuple[str, ...]]:
-    return product(*(theory.domains[rule.formula.types[variable]] for variable in rule.formula.free))
-
-
 def _case_text(formula: Typed, _: int) -> str:
     return text_of(formula)
-
-
-def _suspects(model: LogicalModel, findings: list[Finding], denied: Query | None, seconds: float) -> list[int]:
-    """The atoms of some conflict in the ground model, whose factors no longer say which rules they came from."""
-    if "_lowered" not in vars(model):
-        raise TooLarge("a large model is never ground just to say why")
-    if model._lowered.broken:
-        return []
-    if np.count_nonzero(model._lowered.graph.zeros) > _ZEROS * seconds:
-        raise TooLarge("the ground model has too many hard formulas to search")
-    evidence = model._with_given(together(findings))
-    if denied is not None:
-        evidence = evidence._replace(constraints=(*evidence.constraints, negation(model._vocabulary.event(denied))))
-    engine, observed, _ = model._reasoner.problem(evidence)
-    worlds = PossibleWorlds(engine.graph, observed, seconds)
-    factors = worlds.conflict(worlds.factors, minimal=False) or []
-    variables = {variable for factor in factors for variable in engine.graph.scope(factor).tolist()}
-    return sorted(variable for variable in variables if variable < len(model.variables))
-
-
-def _touching(model: LogicalModel, rules: list[Rule], suspects: list[int], seconds: float) -> list[Instance]:
-    """One grounding that the facts alone break, or else those that hold a suspect, the most suspect first."""
-    theory, numbering, deadline = model._theory, model._vocabulary.numbering, clock() + seconds
-    found: list[tuple[float, Instance]] = []
-    suspected = set(suspects)
-    with closing(Joiner(numbering, Budget(model._memory).total_bytes)) as joiner:
-        for rule in rules:
-            if clock() > deadline:
-                break
-            if plain.instances(theory, rule.formula) > _PLAIN_RULE and rule.formula.free:
-                scored = _joined(rule, JoinedRule(rule.formula, numbering, joiner, Shapes(), _free), suspects, seconds)
-            else:
-                formulas = plain.groundings(numbering, rule.formula, decide=True)
-                scored = zip((_suspicion(formula, suspected) for formula in formulas), _bindings(theory, rule))
-            for score, constants in scored:
-                if score == np.inf:
-                    return [(rule, constants)]
-                found += [(score, (rule, constants))] if score else []
-    return [instance for _, instance in sorted(found, key=lambda pair: -pair[0])]
-
-
-def _suspicion(formula: Proposition, suspects: set[int]) -> float:
-    scope = sizes_in(formula)
-    return np.inf if formula is False else len(suspects.intersection(scope)) / max(len(scope), 1)
-
-
-def _joined(
-    rule: Rule, joined: JoinedRule, suspects: list[int], seconds: float
-) -> Iterator[tuple[float, Sequence[str]]]:
-    formula, numbering, joiner = rule.formula, joined._numbering, joined._joiner
-    domains = {variable: numbering.theory.domains[formula.types[variable]] for variable in formula.free}
-    for conditions, rest in cases_of(formula.body, formula, numbering):
-        if rest is True or not 0 < joiner.bound(formula, conditions, formula.free)[0] <= _ROWS * seconds:
-            continue
-        values, counts, _ = joiner.rows(formula, conditions, formula.free)
-        for shape, places, scopes in joined._blocks(rest, values, len(counts)) if len(counts) else ():
-            scores = np.isin(scopes, suspects).sum(axis=1) / max(scopes.shape[1], 1) + (np.inf if shape == FALSE else 0)
-            for row in np.argsort(-scores)[: min(np.count_nonzero(scores), _ATOMS)]:
-                yield scores[row], [domain[values[variable][places[row]]] for variable, domain in domains.items()]
-
-
-def _free(work: float, formulas: int, width: int) -> None:
-    """The rule has been ground once already, so it fits."""

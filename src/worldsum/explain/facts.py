@@ -1,0 +1,86 @@
+"""The facts of a logical model that are nearest to a query, and the model without them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from worldsum.explain.questions import Question
+from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, Facts, GroundAtom, Table
+from worldsum.grounding.theory import Theory
+from worldsum.logic.propositions import sizes_in
+from worldsum.logic.syntax import atom_text
+from worldsum.models.logical import LogicalModel
+from worldsum.models.model import Model
+from worldsum.models.vocabulary import parse_atom
+
+_MOST_FACTS, _MOST_STEPS, _MOST_ASKED = 12, 3, 100
+
+
+def atoms_asked(question: Question) -> Iterator[GroundAtom]:
+    names = question.model._vocabulary.names
+    for variable in list(sizes_in(question.event))[:_MOST_ASKED]:
+        if variable < len(names):
+            atom = parse_atom(names[variable])
+            yield (atom.name.text, tuple(name.text for name in atom.arguments)) if atom else (names[variable], ())
+
+
+def nearest_facts(question: Question) -> dict[GroundAtom, str]:
+    """Those that share a constant with the query come first, then those that share one with these, and so on.
+
+    A constant that is in many facts, such as a category, counts for less.
+    """
+    model = question.model
+    if not isinstance(model, LogicalModel):
+        return {}
+    theory, numbering = model._theory, model._vocabulary.numbering
+    tables = [table for table in theory.facts.tables if _is_evidence(table, theory)]
+    uses = {type_: np.zeros(len(constants)) for type_, constants in theory.domains.items()}
+    for table in tables:
+        for type_, column in zip(theory.predicates[table.predicate], table.rows.T):
+            uses[type_] += np.bincount(column, minlength=len(uses[type_]))
+    found: dict[GroundAtom, str] = {}
+    asked = list(atoms_asked(question))
+    for _ in range(_MOST_STEPS):
+        reached: dict[str, list[int]] = {type_: [] for type_ in theory.domains}
+        for name, constants in [*asked, *found]:
+            for type_, constant in zip(theory.predicates.get(name, ()), constants):
+                reached[type_].append(numbering.places(type_)[constant])
+        near = []
+        for table in tables:
+            scores = np.full(len(table.rows), float(len(theory.facts) <= _MOST_FACTS or not table.rows.shape[1]))
+            for type_, column in zip(theory.predicates[table.predicate], table.rows.T):
+                scores += np.isin(column, reached[type_]) / uses[type_][column]
+            rows = np.flatnonzero(scores)
+            rows = rows[np.argsort(-scores[rows], kind="stable")[: 2 * _MOST_FACTS]]
+            word = "soft evidence on " if table.truth == UNKNOWN else "not " * (table.truth != TRUE)
+            atoms = theory.facts.atoms(table._replace(rows=table.rows[rows]))
+            near += [(score, atom, word) for score, atom in zip(scores[rows], atoms)]
+        for _, atom, word in sorted(near, key=lambda its: -its[0]):
+            if len(found) < _MOST_FACTS:
+                found.setdefault(atom, word + atom_text(*atom))
+    return found
+
+
+def _is_evidence(table: Table, theory: Theory) -> bool:
+    """Whether it could be taken away, and that would change what is known."""
+    is_news = table.truth == TRUE or (table.truth == FALSE and table.predicate not in theory.closed)
+    return table.predicate not in theory.functions and (is_news or table.chances is not None)
+
+
+def without_facts(model: Model, atoms: Sequence[GroundAtom]) -> Model:
+    """The model without its facts about these atoms. Their constants stay."""
+    if not (atoms and isinstance(model, LogicalModel)):
+        return model
+    theory, numbering, tables = model._theory, model._vocabulary.numbering, []
+    for table in theory.facts.tables:
+        kept = np.full(len(table.rows), True)
+        for name, constants in atoms:
+            if name == table.predicate:
+                row = [numbering.places(type_)[each] for type_, each in zip(theory.predicates[name], constants)]
+                kept &= (table.rows != row).any(axis=1)
+        chances = None if table.chances is None else table.chances[kept]
+        tables += [table._replace(rows=table.rows[kept], chances=chances)] if kept.any() else []
+    domains = {name: [theory.domains[type_] for type_ in types] for name, types in theory.predicates.items()}
+    return model._rebuilt(_theory=theory._replace(facts=Facts(tuple(tables), domains)))
