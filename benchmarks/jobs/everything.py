@@ -104,6 +104,7 @@ AGRUM_LINES = {line: line.replace("model.save(stem + '", "gum.saveBN(peer, stem 
     "model.blanket(last)": "gum.MarkovBlanket(peer, last).nodes()",
     "model.draw().dot": "peer.toDot()",
 }
+AGRUM_GROUPS = {"bayes": AGRUM_LINES, "markov": {"model.marginals(given=seen)": "field_marginals(peer, seen)"}}
 COMMANDS = [
     "query {net} {last}=a --given v5=a",
     "marginals {net}",
@@ -164,21 +165,23 @@ def calls(run: Run) -> list[Section]:
     sections = [
         _growth(f"Every call: {title}", note, sizes, results[name]) for name, (title, sizes, _) in GROUPS.items()
     ]
-    return sections + ([_against_agrum(run, results["bayes"])] if AGRUM in run.peers else [])
+    return sections + ([_against_agrum(run, results)] if AGRUM in run.peers else [])
 
 
-def _against_agrum(run: Run, ours: Mapping[str, Seconds]) -> Section:
+def _against_agrum(run: Run, ours: Mapping[str, Mapping[str, Seconds]]) -> Section:
     note = (
-        "On the same Bayesian networks. Some of our calls do more: `save` writes every digit and waits for the disk, "
+        "On the same networks. Some of our calls do more: `save` writes every digit and waits for the disk, "
         "`independent` gives the path and the reason, and `draw` works out all marginals and shows them."
     )
     header = ["Call", "Variables", "worldsum", AGRUM, "Times as fast"]
     section, ratios = Section(f"Other calls beside {AGRUM}", note, header), []
-    theirs = _seconds(run, "bayes", SIZES[:2], list(AGRUM_LINES.values()))
-    for line, peer_line in AGRUM_LINES.items():
-        for size, one, other in zip(SIZES, ours[line], theirs[peer_line]):
-            ratios.append(None if isinstance(other, Failure) else 0.0 if isinstance(one, Failure) else other / one)
-            section.rows.append([f"`{line}`", f"{size:,}", duration(one), duration(other), times(ratios[-1])])
+    for inputs, lines in AGRUM_GROUPS.items():
+        theirs = _seconds(run, inputs, SIZES[:2], list(lines.values()))
+        for line, peer_line in lines.items():
+            call = f"`{line}`" + " on a Markov network" * (inputs == "markov")
+            for size, one, other in zip(SIZES, ours[inputs][line], theirs[peer_line]):
+                ratios.append(None if isinstance(other, Failure) else 0.0 if isinstance(one, Failure) else other / one)
+                section.rows.append([call, f"{size:,}", duration(one), duration(other), times(ratios[-1])])
     section.targets.append(
         at_least(f"Over {AGRUM}, worst call", min((r for r in ratios if r is not None), default=None), 1)
     )

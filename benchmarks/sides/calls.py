@@ -16,6 +16,7 @@ from benchmarks.isolation import Failure
 
 REACH = 6  # a variable's neighbours are among so many before it, so the width does not grow with the size
 ROWS, COLUMNS = 200, 30  # whichever of the two does not grow
+MOST_FOR_PEER = 500
 SLOW = 1.0  # seconds. A quicker line runs at least twice, since its first run may import modules.
 RULES = """*Friends(person, person)
 Smokes(person)
@@ -59,7 +60,12 @@ def markov(count: int) -> dict[str, Any]:
     rng = np.random.default_rng(1)
     pairs = [(f"v{other}", f"v{node}") for node, others in enumerate(_earlier(count)) for other in others]
     potentials = [ws.Potential(pair, rng.uniform(0.5, 2, (2, 2))) for pair in pairs]
-    return _asking(ws.MarkovNet(potentials), ROWS) | {"potentials": potentials, "query": f"v{count - 1}=1"}
+    model, peer = ws.MarkovNet(potentials), gum.MarkovRandomField()
+    for name in model.variables if count <= MOST_FOR_PEER else ():
+        peer.add(gum.LabelizedVariable(name, "", 2))
+    for potential in potentials if count <= MOST_FOR_PEER else ():
+        peer.addFactor(list(potential.variables)).fillWith(potential.table.ravel("F").tolist())
+    return _asking(model, ROWS) | {"potentials": potentials, "query": f"v{count - 1}=1", "peer": peer}
 
 
 def knowledge(count: int) -> dict[str, Any]:
@@ -95,6 +101,13 @@ def lazy(net: gum.BayesNet, evidence: dict[str, str], *joint: str) -> gum.LazyPr
     if joint:
         engine.addJointTarget(set(joint))
     return engine
+
+
+def field_marginals(field: gum.MarkovRandomField, evidence: dict[str, int]) -> list[gum.Tensor]:
+    engine = gum.ShaferShenoyMRFInference(field)
+    engine.setNumberOfThreads(1)
+    engine.setEvidence(evidence)
+    return [engine.posterior(node) for node in field.nodes()]
 
 
 def log_likelihoods(net: gum.BayesNet, frame: pd.DataFrame) -> list[float]:
