@@ -1,13 +1,15 @@
 """The reverse pass against enumeration and finite differences."""
 
+import itertools
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from naive import log, log_sum
 
 from worldsum.factors.graph import FactorGraph, GraphBuilder
-from worldsum.inference.exact import gradients
+from worldsum.inference.exact import gradients, groups
 from worldsum.inference.exact.execution import Findings
 from worldsum.inference.exact.gradients import ReversePass
 from worldsum.runtime.budget import Budget
@@ -104,6 +106,27 @@ def test_rows_planned_one_by_one_or_sliced_give_the_same_sums(compiled, monkeypa
     totals, gradient = ReversePass(graph, findings, Budget(memory=80_000)).gradient(graph)
     assert any(plan.sliced for plan in plans)
     assert (totals, gradient) == (pytest.approx(expected[0]), pytest.approx(expected[1]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_in_groups_give_the_same_sums_in_the_same_order(seed, compiled, monkeypatch):
+    monkeypatch.setattr(groups, "_SPLIT_PRICE", 0)
+    monkeypatch.setattr(groups, "_LEAST_SAVING", 0)
+    monkeypatch.setattr(gradients, "_LEAST_CHUNK_WORK", 1.0)
+    rng, builder = np.random.default_rng(seed), GraphBuilder([2, 3] * 3)
+    for scope in itertools.combinations(range(6), 2):
+        builder.add(scope, rng.random([builder.sizes[variable] for variable in scope]).round(1))
+    graph, weights = builder.build(), rng.random(300)
+    findings = random_findings(rng, graph, 300)
+    findings.states[1:4] = rng.integers(-1, 2, (3, 300))
+    totals, _, counts = enumerated(graph, findings, weights)
+    reverse = ReversePass(graph, findings, Budget(threads=1), weights)
+    sums = reverse.counts(graph)
+    assert len(reverse._plans.content) >= 8
+    assert (sums.log_totals, sums.entries) == (pytest.approx(totals), pytest.approx(counts))
+    with ThreadPoolExecutor(2) as executor:
+        shared = ReversePass(graph, findings, Budget(executor=executor), weights).counts(graph)
+    assert np.array_equal(shared.entries, sums.entries)
 
 
 def test_barren_tables_can_be_left_out_and_threads_change_no_digit(compiled, sprinkler):

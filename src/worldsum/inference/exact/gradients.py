@@ -13,18 +13,17 @@ remembers the range of its own.
 from __future__ import annotations
 
 import math
-from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph
 from worldsum.inference.exact.engine import with_evidence
 from worldsum.inference.exact.execution import Findings, Results, Run, execute, slices_of
-from worldsum.inference.exact.planner import Costly, Planner
+from worldsum.inference.exact.groups import Group, row_groups
+from worldsum.inference.exact.planner import Planner
 from worldsum.inference.exact.plans import Plan, Task
-from worldsum.inference.exact.rows import batched
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, SCALE, outer_offsets
 from worldsum.inference.exact.steps import AT, BLOCKS, HEADER, KEPT, KIND, LOAD, OFFSETS, OUT, OUTER, ROWS, Y
 from worldsum.runtime.arrays import Floats, Ints, SmallInts, States
@@ -36,6 +35,7 @@ from worldsum.runtime.tasks import checkpoint, run_tasks
 
 _LEAST_CHUNK_WORK = 2.0**22
 _MOST_CHUNKS, _MOST_CHUNK_ENTRIES = 64, 2**23  # each chunk has sums of its own
+_TASKS_A_WORKER = 4
 
 
 class Sums(NamedTuple):
@@ -43,13 +43,21 @@ class Sums(NamedTuple):
     entries: Floats  # laid out as the graph's `values`: weighted sums over the rows that are possible
 
 
+class _Piece(NamedTuple):
+    """Rows of one group."""
+
+    group: int
+    findings: Findings
+    weights: Floats
+
+
 class ReversePass:
-    """A plan for some rows of findings. It raises TooLarge if a single row does not fit the budget.
+    """Plans for some rows of findings. It raises TooLarge if a single row does not fit the budget.
 
     `row_weights` are 1 by default, and may be negative. `runs` says how often the pass will be run, and
-    so how much a good plan is worth. With `drop_barren`, the conditional tables of variables that are no
-    ancestor of any finding are taken to sum to 1: they cost nothing, and their entries get 0.
-    No digit of a result depends on the number of threads.
+    so how much a good plan is worth. With `drop_barren`, the conditional table of a variable that is no ancestor
+    of a row's findings is taken to sum to 1, and if the row's plan then leaves it out, the row adds nothing to it.
+    No digit of a result depends on the number of threads or workers.
     """
 
     def __init__(
@@ -61,22 +69,22 @@ class ReversePass:
         runs: float = 1.0,
         drop_barren: bool = False,
     ) -> None:
-        count = findings.states.shape[1]
-        self._budget = budget
+        weights = np.ones(findings.states.shape[1]) if row_weights is None else np.asarray(row_weights, np.float64)
         self._children = graph.children if drop_barren else np.full_like(graph.children, -1)
-        planner = _planner(graph, self._children)
-        plan, row_work = shared_plan(planner, _task(graph), findings, budget, runs)
-        self.work = count * row_work  # operations of one pass
-        plan = plan and batched(graph, plan, count, budget)
-        self._plan, lanes = Held(plan), plan.batch if plan else 1
-        chunks = max(1, min(_MOST_CHUNKS, _MOST_CHUNK_ENTRIES // graph.cells))
-        span = lanes * math.ceil(max(count / chunks, _LEAST_CHUNK_WORK / row_work) / lanes)
-        weights = np.ones(count) if row_weights is None else np.asarray(row_weights, np.float64)
+        groups = row_groups(graph, _planner(graph, self._children), _task(graph), findings, budget, runs)
+        self.work = sum(len(group.rows) * group.row_work for group in groups)  # operations of one pass
+        self._plans = Held([group.plan for group in groups])
+        self._places = np.argsort(np.concatenate([group.rows for group in groups]))
+        most_chunks = max(1, min(_MOST_CHUNKS, _MOST_CHUNK_ENTRIES // graph.cells))
         self._chunks = [
-            (findings.columns(rows), weights[rows]) for rows in np.split(np.arange(count), range(span, count, span))
+            [_Piece(group, findings.columns(rows), weights[rows]) for group, rows in chunk]
+            for chunk in _chunks(groups, max(self.work / most_chunks, _LEAST_CHUNK_WORK))
         ]
-        memory = plan.memory if plan else 8 * row_work
-        self._threads = budget.workers() if budget.holds(memory * min(budget.workers(), len(self._chunks))) else 1
+        memory = max(group.plan.memory if group.plan else 8 * group.row_work for group in groups)
+        threads = min(budget.workers(), len(self._chunks))
+        # Threads take a chunk each if the memory allows, and otherwise share each large step.
+        self._threads = threads if budget.holds(memory * threads) else 1
+        self._budget = budget._replace(threads=1) if self._threads > 1 else budget
 
     def gradient(self, graph: FactorGraph) -> Sums:
         """d log Z / d entry, right at zero entries too."""
@@ -87,11 +95,32 @@ class ReversePass:
         return self._sums(graph, True)
 
     def _sums(self, graph: FactorGraph, counting: bool) -> Sums:
-        budget = self._budget._replace(threads=1) if min(self._threads, len(self._chunks)) > 1 else self._budget
-        task = partial(sum_chunk, graph, self._children, self._plan, counting, budget)
-        parts = run_tasks(task, self._chunks, self._threads, budget.executor)
-        log_totals = np.concatenate([part.log_totals for part in parts]) + graph.log_constant
+        chunks, executor, at_once = self._chunks, self._budget.executor, 1
+        if executor is not None:
+            from worldsum.runtime.cluster import width_of
+
+            at_once = math.ceil(len(chunks) / (_TASKS_A_WORKER * width_of(executor)))
+        tasks = [chunks[first : first + at_once] for first in range(0, len(chunks), at_once)]
+        one_pass = _Pass(graph, self._children, self._plans, counting, self._budget)
+        parts = list(chain.from_iterable(run_tasks(one_pass.sum_chunks, tasks, self._threads, executor)))
+        log_totals = np.concatenate([part.log_totals for part in parts])[self._places] + graph.log_constant
         return Sums(log_totals, sum((part.entries for part in parts[1:]), parts[0].entries))
+
+
+def _chunks(groups: list[Group], chunk_work: float) -> list[list[tuple[int, Ints]]]:
+    """The rows of each group in turn, with its number, in chunks of about so much work."""
+    chunks: list[list[tuple[int, Ints]]] = []
+    room = 0.0
+    for number, (rows, plan, row_work) in enumerate(groups):
+        lanes = plan.batch if plan else 1
+        while len(rows):
+            if room <= 0:
+                chunks.append([])
+                room = chunk_work
+            taken, rows = np.split(rows, [lanes * math.ceil(room / row_work / lanes)])
+            chunks[-1].append((number, taken))
+            room -= len(taken) * row_work
+    return chunks
 
 
 def _planner(graph: FactorGraph, children: Ints) -> Planner:
@@ -102,82 +131,60 @@ def _task(graph: FactorGraph) -> Task:
     return Task(np.zeros(len(graph.sizes), np.uint8), needs_total=True, passes=3, differentiated=True)
 
 
-def shared_plan(
-    planner: Planner, task: Task, findings: Findings, budget: Budget, runs: float = 1.0
-) -> tuple[Plan | None, float]:
-    """One plan for all rows, or None if each is cheaper with a plan for its own findings; and the work of a row."""
-    count = findings.states.shape[1]
-    seen = findings.states >= 0
-    if (seen == seen[:, :1]).all():
-        plan = planner.special(with_evidence(task, findings), budget, runs * max(count, 1))
-        return plan, plan.work
-    rows = [findings.columns(np.array([row])) for row in range(0, count, count // 3 + 1)]
-    probes = [planner.special(with_evidence(task, row), budget) for row in rows]
-    alone = max(plan.work + planner.overhead(len(plan.leaves.factors)) for plan in probes)
-    try:
-        # A plan that starts out far dearer than planning each row is not worth a search.
-        plan = planner.special(with_evidence(task, findings), budget, runs * count, most_cost=30 * alone)
-    except (TooLarge, Costly):
-        return None, alone
-    return (plan, plan.work) if plan.work < 4 * alone and not plan.sliced else (None, alone)
+class _Pass(NamedTuple):
+    """What the tasks of one pass share. Its totals leave out the graph's constant."""
 
+    graph: FactorGraph
+    children: Ints
+    plans: Held[list[Plan | None]]  # of each group
+    counting: bool
+    budget: Budget
 
-def sum_chunk(
-    graph: FactorGraph,
-    children: Ints,
-    shared: Held[Plan | None],
-    counting: bool,
-    budget: Budget,
-    chunk: tuple[Findings, Floats],
-) -> Sums:
-    """The sums over some rows with their weights, leaving out the graph's constant. No plan means one for each row."""
-    plan, (findings, weights) = shared.content, chunk
-    entries = np.zeros(graph.cells)
-    with reporting_to(None):
+    def sum_chunks(self, chunks: list[list[_Piece]]) -> list[Sums]:
+        sums = []
+        with reporting_to(None):
+            for chunk in chunks:
+                entries = np.zeros(self.graph.cells)
+                sums.append(Sums(np.concatenate([self._add_piece(piece, entries) for piece in chunk]), entries))
+        return sums
+
+    def _add_piece(self, piece: _Piece, entries: Floats) -> Floats:
+        """Gives the log of each row's total."""
+        plan = self.plans.content[piece.group]
         if plan and not plan.sliced:
-            return Sums(_add_rows(graph, plan, findings, weights, counting, budget, entries).log_totals(), entries)
-        planner, log_totals = _planner(graph, children), np.empty(len(weights))
-        for row, weight in enumerate(weights.tolist()):
-            alone = findings.columns(np.array([row]))
-            own = plan or planner.special(with_evidence(_task(graph), alone), budget)
-            total = execute(graph, own, alone, budget) if own.sliced else None
+            return self._add_rows(plan, piece.findings, piece.weights, entries).log_totals()
+        planner, log_totals = _planner(self.graph, self.children), np.empty(len(piece.weights))
+        for row, weight in enumerate(piece.weights.tolist()):
+            alone = piece.findings.columns(np.array([row]))
+            own = plan or planner.special(with_evidence(_task(self.graph), alone), self.budget)
+            total = execute(self.graph, own, alone, self.budget) if own.sliced else None
             for slices in slices_of(own, alone):
-                shares = np.full(slices.states.shape[1], weight)
-                results = _add_rows(graph, own, slices, shares, counting, budget, entries, total)
+                results = self._add_rows(own, slices, np.full(slices.states.shape[1], weight), entries, total)
             log_totals[row] = (total or results).log_totals()[0]
-    return Sums(log_totals, entries)
+        return log_totals
 
-
-def _add_rows(
-    graph: FactorGraph,
-    plan: Plan,
-    findings: Findings,
-    weights: Floats,
-    counting: bool,
-    budget: Budget,
-    entries: Floats,
-    total: Results | None = None,
-) -> Results:
-    """Each row's gradient of Z is divided by its own total, or by the `total` of which the rows are slices."""
-    program, count, run = plan.program, len(weights), Run(graph, plan, findings)
-    totals = run.results if total is None else np.repeat(total.cells, count, axis=1)
-    loads = program.steps[program.steps[:, KIND] == LOAD]
-    sources = program.choices[3 * loads[:, OUT]]
-    add = _add_gradients.sized(min(plan.work * count / plan.batch / 3, 1e8))
-    for row in range(0, count, plan.batch):
-        checkpoint()
-        arena, logs = run.one_row(budget, row)
-        add(
-            loads, sources, program.tables, program.offsets, arena, logs, graph.log_values if logs else graph.values,
-            counting, findings.states, weights, totals, row, min(plan.batch, count - row), entries,
-        )  # fmt: skip
-    return Results(run.results)
+    def _add_rows(
+        self, plan: Plan, findings: Findings, weights: Floats, entries: Floats, total: Results | None = None
+    ) -> Results:
+        """Each row's gradient of Z is divided by its own total, or by the `total` of which the rows are slices."""
+        graph, program, count, run = self.graph, plan.program, len(weights), Run(self.graph, plan, findings)
+        totals = run.results if total is None else np.repeat(total.cells, count, axis=1)
+        add = _add_gradients.sized(min(plan.work * count / plan.batch / 3, 1e8))
+        for row in range(0, count, plan.batch):
+            checkpoint()
+            arena, logs = run.one_row(self.budget, row)
+            add(
+                program.steps, program.choices, program.tables, program.offsets, arena, logs,
+                graph.log_values if logs else graph.values, self.counting, findings.states, weights, totals,
+                row, min(plan.batch, count - row), entries,
+            )  # fmt: skip
+        return Results(run.results)
 
 
 @kernel
 def _add_gradients(
-    loads: Ints,
-    sources: Ints,
+    steps: Ints,
+    choices: Ints,
     tables: Ints,
     offsets: SmallInts,
     arena: Floats,
@@ -191,42 +198,56 @@ def _add_gradients(
     lanes: int,
     entries: Floats,
 ) -> None:
-    """Undo each step that loads a factor: the table of its gradient, in `sources`, goes back to its entries."""
-    shares, shifts = floats(lanes, 0.0), floats(lanes, 0.0)
+    """Undo each step that loads a factor: the table of its gradient, in `choices`, goes back to its entries."""
+    shares, scaled, shifts = floats(lanes, 0.0), floats(lanes, 0.0), floats(lanes, 0.0)
     for lane in range(lanes):
         shares[lane] = weights[row + lane] / totals[MANTISSA, row + lane] if totals[MANTISSA, row + lane] > 0 else 0.0
-    for load in range(len(loads)):
-        table = sources[load]
+    for load in range(len(steps)):
+        if steps[load, KIND] != LOAD:
+            continue
+        table = choices[3 * steps[load, OUT]]
         scale = arena[HEADER * table + SCALE] * (1.0 if logs else math.log(2))
-        rows, kept_at, kept = tables[table, ROWS], loads[load, OFFSETS], loads[load, KEPT]
+        rows, kept_at, kept = tables[table, ROWS], steps[load, OFFSETS], steps[load, KEPT]
         outer_at = kept_at + 2 * kept + 2
-        fixed_at = outer_at + 3 * loads[load, OUTER]
-        plain = not logs
+        fixed_at = outer_at + 3 * steps[load, OUTER]
         for lane in range(lanes):
             shifts[lane] = scale - totals[LOG_SCALE, row + lane]
-            plain &= shifts[lane] == 0
-        for block in range(loads[load, BLOCKS]):
-            block_at = offsets[outer_at - 2] + outer_offsets(offsets, outer_at, loads[load, OUTER], block)[0]
+        plain = not logs and _scale_shares(shares, shifts, scaled)
+        for block in range(steps[load, BLOCKS]):
+            block_at = offsets[outer_at - 2] + outer_offsets(offsets, outer_at, steps[load, OUTER], block)[0]
             first = tables[table, AT] + block * kept * rows
-            if plain and loads[load, Y] == 0 and rows > 1:  # the usual case, which vectorises
+            if plain and steps[load, Y] == 0 and rows > 1:  # the usual case, which vectorises
                 for cell in range(kept):
                     total, entry = 0.0, block_at + offsets[kept_at + 2 * cell]
                     for lane in range(lanes):
-                        total += arena[unsigned(first + cell * rows + lane)] * shares[unsigned(lane)]
+                        total += arena[unsigned(first + cell * rows + lane)] * scaled[unsigned(lane)]
                     entries[entry] += total * values[entry] if counting else total
                 continue
             for lane in range(lanes):
                 start = block_at
-                for fixed in range(fixed_at, fixed_at + 2 * loads[load, Y], 2):
+                for fixed in range(fixed_at, fixed_at + 2 * steps[load, Y], 2):
                     start += states[offsets[fixed], row + lane] * offsets[fixed + 1]
                 for cell in range(kept if shares[lane] else 0):
                     entry = start + offsets[kept_at + 2 * cell]
                     term = arena[first + cell * rows + min(lane, rows - 1)]
-                    entries[entry] += shares[lane] * _scaled(term, values[entry], counting, logs, shifts[lane])
+                    if plain:
+                        entries[entry] += scaled[lane] * term * (values[entry] if counting else 1.0)
+                    else:
+                        entries[entry] += shares[lane] * _by_logs(term, values[entry], counting, logs, shifts[lane])
 
 
 @inner
-def _scaled(term: float, value: float, counting: bool, logs: bool, shift: float) -> float:
+def _scale_shares(shares: Floats, shifts: Floats, scaled: Floats) -> bool:
+    """Each share times exp(shift). False unless the shifts are equal and all the products fit a float."""
+    factor, fits = np.exp(shifts[0]), abs(shifts[0]) < 600
+    for lane in range(len(shares)):
+        scaled[lane] = shares[lane] * factor
+        fits &= shifts[lane] == shifts[0] and (shares[lane] == 0 or 1e-300 < abs(scaled[lane]) < 1e300)
+    return fits
+
+
+@inner
+def _by_logs(term: float, value: float, counting: bool, logs: bool, shift: float) -> float:
     """The term, times the value if `counting`, times exp(shift), with no overflow on the way."""
     if logs:
         return float(np.exp(term + shift + (value if counting else 0.0)))

@@ -1,0 +1,96 @@
+"""Parts rows of findings into groups that each share a plan.
+
+A plan fixes only the variables that all of its rows observe. So where cells are empty here and there, the rows that
+observe a variable of the largest tables are much cheaper apart from those that do not.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from worldsum.errors import TooLarge
+from worldsum.factors.graph import FactorGraph
+from worldsum.inference.exact.engine import with_evidence
+from worldsum.inference.exact.execution import Findings
+from worldsum.inference.exact.planner import Costly, Planner
+from worldsum.inference.exact.plans import Plan, Task
+from worldsum.inference.exact.rows import batched
+from worldsum.inference.exact.tree import memory_by_variable
+from worldsum.runtime.arrays import Ints
+from worldsum.runtime.budget import Budget
+
+_MOST_GROUPS = 64
+_SEARCH_SHARE = 1 / 64  # of the usual search for a plan, since a split may follow and gain more
+_SPLIT_PRICE = 20  # times the cost of making a plan
+_LEAST_SAVING = 1 / 32  # of a group's work
+# Beside the work of a row with a plan of its own: the most for which a shared plan is sought, and for which it is used.
+_WORTH_A_SEARCH, _WORTH_SHARING = 30, 4
+
+
+class Group(NamedTuple):
+    rows: Ints
+    plan: Plan | None  # for rows side by side; None if each is cheaper with a plan for its own findings
+    row_work: float
+
+
+class _Candidate(NamedTuple):
+    """A group that may yet be split."""
+
+    rows: Ints
+    observers: Ints  # for each variable, how many of the rows observe it
+    plan: Plan | None
+    saving: float = 0.0  # operations, if the rows are parted by whether they observe `variable`
+    variable: int = -1
+
+
+def row_groups(
+    graph: FactorGraph, planner: Planner, task: Task, findings: Findings, budget: Budget, runs: float = 1.0
+) -> list[Group]:
+    """`runs` says how often each row will be run. Raises TooLarge if a single row does not fit the budget."""
+    seen = findings.states >= 0
+    rows, observers = np.arange(seen.shape[1]), np.count_nonzero(seen, axis=1)
+    if np.all((observers == 0) | (observers == len(rows))):
+        plan = planner.special(with_evidence(task, findings), budget, runs * max(len(rows), 1))
+        return [Group(rows, plan if plan.sliced else batched(graph, plan, len(rows), budget), plan.work)]
+    alone = _work_alone(planner, task, findings, budget)
+
+    def candidate(rows: Ints, observers: Ints) -> _Candidate:
+        # Two rows stand for all: one has what every row observes, and one what any does.
+        outline = findings._replace(states=np.where(np.column_stack([observers == len(rows), observers > 0]), 0, -1))
+        effort = max(_SEARCH_SHARE * runs * len(rows), 1)
+        try:
+            plan = planner.special(with_evidence(task, outline), budget, effort, most_cost=_WORTH_A_SEARCH * alone)
+        except (TooLarge, Costly):
+            return _Candidate(rows, observers, None)
+        work, price = runs * len(rows) * plan.work, _SPLIT_PRICE * planner.overhead(len(plan.leaves.factors))
+        if plan.sliced or work < price:
+            return _Candidate(rows, observers, plan)
+        cells = memory_by_variable.sized(50 * len(plan.tree.pairs))(plan.leaves.core, plan.tree.pairs)[0]
+        savings = runs * task.passes * observers * cells - max(price, _LEAST_SAVING * work)
+        return _Candidate(rows, observers, plan, savings.max(), int(savings.argmax()))
+
+    candidates = [candidate(rows, observers)]
+    while len(candidates) < _MOST_GROUPS and candidates[-1].saving > 0:
+        whole = candidates.pop()
+        observes = seen[whole.variable, whole.rows]
+        fewer, more = sorted([whole.rows[observes], whole.rows[~observes]], key=len)
+        observers = np.count_nonzero(seen.take(fewer, axis=1), axis=1)
+        candidates += [candidate(fewer, observers), candidate(more, whole.observers - observers)]
+        candidates.sort(key=lambda each: each.saving)
+    return [
+        Group(rows, batched(graph, plan, len(rows), budget), plan.work)
+        if plan and not plan.sliced and plan.work < _WORTH_SHARING * alone
+        else Group(rows, None, alone)
+        for rows, _, plan, _, _ in candidates
+    ]
+
+
+def _work_alone(planner: Planner, task: Task, findings: Findings, budget: Budget) -> float:
+    """Of planning and running one row, judged by a few."""
+    count = findings.states.shape[1]
+    rows = (findings.columns(np.array([row])) for row in range(0, count, math.ceil(count / 3)))
+    plans = (planner.special(with_evidence(task, row), budget) for row in rows)
+    return max(plan.work + planner.overhead(len(plan.leaves.factors)) for plan in plans)
