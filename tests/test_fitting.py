@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import worldsum as ws
-from worldsum.inference.exact import completions, gradients
+from worldsum.inference.exact import groups
 
 pytestmark = pytest.mark.usefixtures("compiled")
 SEEDS = st.integers(0, 2**32)
@@ -131,7 +131,7 @@ def test_a_table_that_no_row_bears_on_is_kept(sprinkler):
     assert fitted.table("Wet").tolist() == sprinkler.table("Wet").tolist()
 
 
-def test_threads_executors_and_plans_for_each_row_give_the_same_fit(monkeypatch):
+def test_threads_executors_and_any_sharing_of_plans_give_the_same_fit(monkeypatch):
     net = random_net(np.random.default_rng(5), 16)
     data = with_gaps(net.sample(12_000, seed=0), 0.3)
     alone = net.fit(data, iterations=3, threads=1).report.history
@@ -139,11 +139,14 @@ def test_threads_executors_and_plans_for_each_row_give_the_same_fit(monkeypatch)
     with ThreadPoolExecutor(2) as executor:
         assert net.fit(data, iterations=3, executor=executor).report.history == alone
     shared, filled = net.fit(data[:30]).report.objective, net.impute(data[:30])
-    for module in (gradients, completions):
-        monkeypatch.setattr(module, "shared_plan", lambda *_: (None, 1000.0))
-    assert net.fit(data[:30]).report.objective == pytest.approx(shared)
-    assert net.impute(data[:30]).equals(filled)
-    assert net.impute(data[:30], draw=True).notna().all(axis=None)
+    for changes in {"_WORTH_SHARING": 0}, {"_SPLIT_PRICE": 0, "_LEAST_SAVING": 0}:
+        with monkeypatch.context() as patch:
+            for name, value in changes.items():
+                patch.setattr(groups, name, value)
+            assert net.fit(data[:30]).report.objective == pytest.approx(shared)
+            assert net.impute(data[:30]).equals(filled)
+            assert net.impute(data[:30], draw=True).where(data[:30].notna()).equals(data[:30])
+            assert net.impute(data[:30], draw=True).notna().all(axis=None)
 
 
 def test_a_noisy_or_stays_one_and_its_strengths_are_recovered():
@@ -225,6 +228,17 @@ def test_impute_keeps_the_frame_as_it_is(sprinkler, cells, kind, filled):
     for frame in [pa.table(data.reset_index(drop=True)), pl.from_pandas(data)] if kind != "category" else ():
         assert type(answer := sprinkler.impute(frame)) is type(frame)
         assert pa.table(answer)["Wet"][1].as_py() == filled
+
+
+def test_impute_keeps_labels_and_notes_and_shares_no_cell(sprinkler):
+    data = pd.DataFrame([[1, 2, True, None], [3, 4, False, False]], columns=["n", "n", "Rain", "Wet"])
+    data.attrs["source"], data.columns.name, data.index.name = "survey", "field", "case"
+    data.insert(0, "note", pd.Series(["a", "b"], dtype=object))
+    before, filled = data.copy(), sprinkler.impute(data)
+    pd.testing.assert_frame_equal(filled, data.assign(Wet=[True, False]))
+    assert filled.attrs == {"source": "survey"}
+    filled.iloc[0, 1] = 9
+    assert data.equals(before)
 
 
 def test_impute_reads_files_and_refuses_impossible_rows(sprinkler, folder):

@@ -4,6 +4,7 @@ import itertools
 import math
 import pickle
 import random
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,10 +17,11 @@ import random_models
 from pytest import approx
 from scipy.optimize import minimize
 from scipy.special import expit, logit
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import worldsum as ws
 from worldsum.grounding import lowering
-from worldsum.learning.weights import fitting
+from worldsum.learning.weights import methods
 
 BOOLEAN = (False, True)
 PREDICATES = {
@@ -44,15 +46,14 @@ SMOKERS_WEIGHTS = [0.6, -1.5, 1.5, 0.7]
 
 @pytest.fixture(params=["plain", "joined"])
 def grounder(request, monkeypatch):
-    for limit in ("PLAIN_THEORY", "PLAIN_RULE"):
-        monkeypatch.setattr(lowering, limit, math.inf if request.param == "plain" else -1)
+    monkeypatch.setattr(lowering, "PLAIN_RULE", math.inf if request.param == "plain" else -1)
 
 
 @pytest.fixture
 def searches(monkeypatch):
     """The terms, and the free weights, of each search that is made."""
-    made, ascend = [], fitting.ascend
-    monkeypatch.setattr(fitting, "ascend", lambda *given: made.append(given[:3]) or ascend(*given))
+    made, ascend = [], methods.ascend
+    monkeypatch.setattr(methods, "ascend", lambda *given: made.append((*given[:2], given[2].free)) or ascend(*given))
     return made
 
 
@@ -228,6 +229,50 @@ def test_plain_maximum_likelihood_matches_the_margins_of_weighted_rows():
     assert np.array_equal(conditional.potentials[2].table, true.potentials[2].table)
     both, given = conditional.log_likelihood(rows).sum(), conditional.log_likelihood(rows[["C", "D"]]).sum()
     assert conditional.report.log_likelihood == approx(both - given)
+
+
+@pytest.mark.parametrize("targets", [None, ["A"]])
+def test_the_prior_shares_out_what_potentials_have_in_common(targets):
+    true, blank = loop(np.random.default_rng(2))
+    rows = true.sample(20_000, seed=0)
+    fitted = blank.fit(rows, targets, method="exact")
+    assert fitted.report.converged and fitted.report.iterations < 60
+    # At the maximum, a change that leaves the likelihood as it is cannot shrink the weights.
+    ab, da = (np.log(fitted.potentials[place].table) for place in (0, 3))
+    assert (ab.sum(), da.sum()) == approx((0, 0), abs=1e-3)
+    assert ab.sum(axis=1) == approx(da.sum(axis=0), abs=1e-3)
+
+
+def test_fits_that_overlap_leave_blas_as_they_found_it():
+    true, blank = loop(np.random.default_rng(0))
+    rows = true.sample(200, seed=0)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        assert len({fitted.report for fitted in pool.map(blank.fit, [rows] * 6)}) == 1
+        assert threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        ({"A": [0, 1], "B": [1, 1]}, {"weights": "A"}, "is a variable of the model"),
+        ({"A": [0, 1], "B": [1, 0]}, {}, "row 1: B is closed or observed"),
+        ({"A=1": [0.5, 1]}, {}, "the column of A has likelihoods"),
+        ({"A": []}, {}, "no rows"),
+    ],
+)
+def test_bad_rows_are_named(rows, settings, message):
+    with pytest.raises(ws.Error, match=message):
+        ws.MarkovNet([ws.Potential(["A", "B"], np.ones((2, 2)))]).observe("B=1").fit(rows, **settings)
+
+
+def test_a_column_may_repeat_a_closed_atom_but_not_contradict_it():
+    model = ws.MarkovLogic("t = {A, B}\n*P(t)\nQ(t)\nP(x) => Q(x)").observe("P(A)")
+    rows = {"P(A)": True, "P(B)": False, "Q(A)": [True, True, False], "Q(B)": False}
+    assert model.fit(rows, prior=None).weights == approx([math.log(2)])
+    for atom in "P(A)", "P(B)":
+        with pytest.raises(ws.Error, match=rf"row 0: {re.escape(atom)} is closed"):
+            model.fit(rows | {atom: not rows[atom]})
 
 
 def test_a_hidden_cause_is_found():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from worldsum.errors import Error
-from worldsum.learning.fitting import PRIOR
+from worldsum.learning.settings import PRIOR
 from worldsum.learning.structure import learn
 from worldsum.learning.structure.dataset import Dataset
 from worldsum.models.frames import Coded, Rows, make_frame

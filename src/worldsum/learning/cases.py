@@ -11,12 +11,13 @@ import numpy as np
 from worldsum.errors import Error, ImpossibleEvidence
 from worldsum.formats.rows import row_batches, tables_in
 from worldsum.inference.exact.execution import Findings
+from worldsum.inference.exact.rows import distinct_rows
 from worldsum.models.discovery import find_column, named_columns
 from worldsum.models.findings import FindingsReader, spans_of_rows
 from worldsum.models.frames import Rows
 from worldsum.models.model import Model
 from worldsum.models.numbers import as_numbers
-from worldsum.runtime.arrays import Flags, Floats
+from worldsum.runtime.arrays import Flags, Floats, States
 from worldsum.runtime.budget import Budget
 
 _CELLS_AT_ONCE, _FEWEST_ROWS = 2**22, 2**12
@@ -68,17 +69,29 @@ class RowWeights:
 
 
 def read_cases(model: Model, data: Any, weights: Any, budget: Budget) -> Iterator[Cases]:
-    row_weights = RowWeights(weights)
-    shared = Findings(np.full((len(model._vocabulary.names), 1), -1, np.int32))
+    """Each row has the states that the model has observed. A row that contradicts those is refused."""
+    row_weights, count = RowWeights(weights), len(model._vocabulary.names)
+    # The two numbers after the variables stand for closed atoms that are false, and true.
+    known = np.array([*(model._evidence.states.get(variable, -1) for variable in range(count)), 0, 1], np.int32)
     for table in tables_in(data):
         reader = FindingsReader(model, budget, keep=[weights] if isinstance(weights, str) else None)
         for rows in row_batches(reader, table):
             stated, counted = reader.evidence_positions(rows), row_weights.read(rows)
             if row_weights.position(rows) in stated:
                 raise Error(f"the column '{weights}' is a variable of the model, so it cannot hold the rows' weights")
-            for span, findings, _ in reader.findings(rows, shared, spans_in(len(rows), len(shared.states))):
+            for span, findings, clashes in reader.findings(rows, Findings(known[:, None]), spans_in(len(rows), count)):
+                if clashes.any():
+                    _refuse_clash(reader, rows, span.start + int(clashes.argmax()), known)
+                findings = Findings(findings.states[:count], findings.weight_starts[:count], findings.weights)
                 yield Cases(findings, counted[span], partial(place_in, rows, span))
     row_weights.finish()
+
+
+def _refuse_clash(reader: FindingsReader, rows: Rows, row: int, known: States) -> None:
+    for column in reader.columns(rows):
+        variable, states, _ = column.read(rows, slice(row, row + 1))
+        if states is not None and min(states[0], known[variable]) >= 0 and states[0] != known[variable]:
+            raise Error(f"{rows.place(row)}: {column.name} is closed or observed, and differs here")
 
 
 def spans_in(rows: int, variables: int) -> list[slice]:
@@ -94,7 +107,7 @@ def refuse_impossible(place: Callable[[int], str], impossible: Flags) -> None:
         raise ImpossibleEvidence(
             f"{place(int(impossible.argmax()))} is impossible in this model, whose zeros stay zero; "
             "correct the row, or give the case a chance above 0"
-        )
+        ) from None
 
 
 def joined(parts: list[Findings], sizes: list[int]) -> Findings:
@@ -113,3 +126,9 @@ def joined(parts: list[Findings], sizes: list[int]) -> Findings:
     starts, lengths = np.full(len(sizes), -1, np.int64), np.array([len(block) for block in blocks.values()])
     starts[list(blocks)] = lengths.cumsum() - lengths
     return Findings(states, starts, np.concatenate(list(blocks.values())))
+
+
+def merged(findings: Findings, weights: Floats) -> tuple[Findings, Floats]:
+    """One of each kind of row, with the weight of all that are like it."""
+    distinct, kinds = distinct_rows(findings)
+    return distinct, np.bincount(kinds, weights).astype(np.float64)

@@ -12,11 +12,12 @@ class Report:
     """What `model.report` holds after `fit` or `learn`."""
 
     method: str  # such as "counts", "EM" or "pseudo-likelihood"
-    rows: int  # the rows of data, or the databases, that were used
+    rows: int  # how many were used
     log_likelihood: float  # of the data under the fitted model, in the method's own sense
     history: tuple[float, ...]  # the objective, which includes the prior, from the start to the end
     converged: bool = True
     hidden: tuple[str, ...] = field(default=(), kw_only=True)  # variables that no row says anything of
+    unit: str = field(default="row", kw_only=True)  # what `rows` counts: "row" or "database"
 
     @property
     def objective(self) -> float:
@@ -30,4 +31,5 @@ class Report:
         ending = f"{'converged' if self.converged else 'did not converge'} in {self.iterations:,} iterations, "
         shown = ending if self.iterations or not self.converged else ""
         hidden = f", with {listing(self.hidden)} hidden" if self.hidden else ""
-        return f"<{self.method} on {self.rows:,} rows{hidden}: {shown}log-likelihood {self.log_likelihood:.8g}>"
+        data = f"{self.rows:,} {self.unit}{'s' * (self.rows != 1)}"
+        return f"<{self.method} on {data}{hidden}: {shown}log-likelihood {self.log_likelihood:.8g}>"

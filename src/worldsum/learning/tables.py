@@ -50,7 +50,7 @@ class Tables:
         plain = bool((weights == 1).all())
         for factor in range(len(graph)):
             scope, entries = graph.scope(factor), counts[graph.entries(factor)]
-            cells = cells_in(states, scope, graph.sizes)
+            cells = _cells_in(states, scope, graph.sizes)
             entries += np.bincount(cells, None if plain else weights, len(entries))
         return counts
 
@@ -76,7 +76,7 @@ class Tables:
         return made
 
 
-def cells_in(states: States, scope: Ints, sizes: Ints) -> States:
+def _cells_in(states: States, scope: Ints, sizes: Ints) -> States:
     """The entry that each row uses in a table over `scope`."""
     cells = np.zeros(states.shape[1], np.int32)
     for variable in scope.tolist():

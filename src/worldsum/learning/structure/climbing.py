@@ -6,8 +6,9 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
+from worldsum.learning.structure.families import Parents, plus, without
 from worldsum.learning.structure.orders import Pool, places_after
-from worldsum.learning.structure.scores import Parents, Scores, plus, without
+from worldsum.learning.structure.scores import Scores
 from worldsum.runtime.arrays import Flags
 from worldsum.runtime.progress import report
 

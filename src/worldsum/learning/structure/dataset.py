@@ -10,13 +10,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldsum.errors import Error
+from worldsum.errors import Error, TooLarge
+from worldsum.formats.rows import whole_table
 from worldsum.inference.exact.execution import Findings
-from worldsum.learning.cases import Cases, spans_in
-from worldsum.models.discovery import find_column, find_states
+from worldsum.learning.cases import Cases, RowWeights, spans_in
+from worldsum.models.discovery import find_column, find_states, named_columns
 from worldsum.models.frames import Coded, Rows
 from worldsum.models.intervals import even_cuts, interval_labels, intervals_of
-from worldsum.models.states import States, make_states
+from worldsum.models.states import State, States, make_states
+from worldsum.models.vocabulary import name_list
 from worldsum.runtime.arrays import Floats, Ints, SmallInts
 from worldsum.runtime.budget import whole_number
 from worldsum.runtime.tasks import run_tasks
@@ -25,7 +27,8 @@ Bins: TypeAlias = int | Mapping[str, int | Sequence[float]] | None
 
 _MOST_STATES, _MOST_WHOLE_NUMBERS, _FEW_STATES = 100, 25, 10
 _FEWEST_IDENTIFIERS = 6
-_MOST_BINS = 500
+_MOST_BINS, _MOST_VARIABLES, _MOST_HIDDEN_STATES = 500, 5000, 10_000
+_ROWS_WORTH_THREADS = 10_000
 
 
 class Dataset(NamedTuple):
@@ -38,15 +41,57 @@ class Dataset(NamedTuple):
     def sizes(self) -> Ints:
         return np.array([len(states) for states in self.states])
 
+    @property
+    def numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
     def cases(self) -> Iterator[Cases]:
         for span in spans_in(len(self.weights), len(self.names)):
             yield Cases(Findings(self.cells[:, span]), self.weights[span], str)
 
 
-def read_dataset(
-    rows: Rows, columns: dict[str, int], weights: Floats, bins: Bins, most_states: int | None, threads: int
-) -> Dataset:
-    """Of these columns, by name and position."""
+class Reading(NamedTuple):
+    """The settings of `learn` that say how a table becomes variables."""
+
+    hidden: Mapping[str, int | Sequence[State]]
+    ignored: list[str]
+    bins: Bins
+    most_states: int | None
+    weights: Any
+
+
+def read_dataset(data: Any, named: list[Any] | None, reading: Reading, threads: int) -> Dataset:
+    """The `named` columns, or else all; and then the hidden variables."""
+    rows, row_weights = whole_table(data), RowWeights(reading.weights)
+    columns, weights, hidden = named_columns(rows), row_weights.read(rows), reading.hidden
+    row_weights.finish()
+    if not isinstance(hidden, Mapping):
+        raise Error("`hidden` must map each name to its states, or to how many it has: {'Class': 3}")
+    for name in name_list(hidden, "hidden variables"):
+        if name in columns or name not in (named or ()):
+            raise Error(f"the hidden variable {name} must be in `edges`, and be no column")
+    if named is None:
+        kept = set(columns.values()) - {find_column(columns, name) for name in reading.ignored}
+    else:
+        kept = {find_column(columns, name) for name in named if name not in hidden}
+    kept -= {row_weights.position(rows)}
+    if named is None and len(kept) > _MOST_VARIABLES:
+        raise TooLarge(f"the table has {len(kept):,} columns, and the limit of a search is {_MOST_VARIABLES:,}")
+    columns = {name: position for name, position in columns.items() if position in kept}
+    coded = _coded_columns(rows, columns, weights, reading, threads)
+    coded += [Coded(np.full(len(rows), -1, np.int32), _hidden_states(*pair)) for pair in hidden.items()]
+    codes, states = zip(*coded)
+    return Dataset([*columns, *hidden], list(states), np.array(codes), weights)
+
+
+def _hidden_states(name: str, states: Any) -> States:
+    if isinstance(states, Integral) and int(states) > _MOST_HIDDEN_STATES:
+        raise TooLarge(f"{name} would have {states:,} states, and the limit is {_MOST_HIDDEN_STATES:,}")
+    return make_states(name, range(states) if isinstance(states, Integral) else states)
+
+
+def _coded_columns(rows: Rows, columns: dict[str, int], weights: Floats, reading: Reading, threads: int) -> list[Coded]:
+    bins, most_states = reading.bins, reading.most_states
     if not columns or not weights.any():
         raise Error(f"{rows.file or 'the frame'} has no {'rows' if columns else 'columns'} to learn from")
     named = {find_column(columns, name): how for name, how in bins.items()} if isinstance(bins, Mapping) else {}
@@ -72,8 +117,7 @@ def read_dataset(
             "leave it out with `ignore` (--ignore), or allow that many states with `most_states` (--most-states)"
         )
 
-    coded = run_tasks(read, list(columns), threads if len(rows) > 10_000 else 1)
-    return Dataset(list(columns), [each.states for each in coded], np.array([each.codes for each in coded]), weights)
+    return run_tasks(read, list(columns), threads if len(rows) > _ROWS_WORTH_THREADS else 1)
 
 
 def _look_like_states(coded: Coded, weights: Floats, is_categorical: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Set
 from itertools import pairwise
@@ -9,12 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from worldsum.errors import Error, ModelError
+from worldsum.errors import Error, ModelError, TooLarge
 from worldsum.factors.links import cycle_in
-from worldsum.learning.structure.scores import Limits, Parents
+from worldsum.learning.structure.dataset import Dataset
+from worldsum.learning.structure.families import MOST_CELLS, Limits, Parents
 from worldsum.logic.syntax import unquoted
 from worldsum.models.discovery import find_column
 from worldsum.models.vocabulary import Names, name_list
+from worldsum.runtime.arrays import Floats
 from worldsum.runtime.budget import whole_number
 
 Edges: TypeAlias = str | Iterable[str | tuple[str, str]]
@@ -68,20 +71,13 @@ def graph_of(arrows: list[tuple[int, int]], names: list[str]) -> list[Parents]:
 
 
 def limits_from(
-    names: list[str], required: Edges, forbidden: Edges, tiers: Iterable[Names], max_parents: int | None
+    table: Dataset, required: Edges, forbidden: Edges, tiers: Iterable[Names], max_parents: int | None
 ) -> Limits:
-    numbers = {name: number for number, name in enumerate(names)}
+    names, numbers, sizes = table.names, table.numbers, table.sizes
     allowed = ~np.eye(len(names), dtype=np.bool_)
     for parent, child in arrows_in(paths_in(forbidden, "forbidden"), numbers):
         allowed[child, parent] = False
-    if isinstance(tiers, str | Mapping | set) or not isinstance(tiers, Iterable):
-        raise Error("`tiers` must be lists of names, from the earliest to the latest: [['Age', 'Sex'], ['Income']]")
-    ranks = np.full(len(names), np.nan)
-    for rank, tier in enumerate(tiers):
-        for name in name_list(tier, "the variables of a tier"):
-            if ranks[find_column(numbers, name)] < rank:
-                raise Error(f"{name} is in two tiers")
-            ranks[find_column(numbers, name)] = rank
+    ranks = _ranks(tiers, numbers)
     allowed &= ~(ranks[:, None] < ranks)
     most = len(names) if max_parents is None else whole_number("max_parents", max_parents)
     graph = graph_of(sorted(arrows_in(paths_in(required, "required"), numbers)), names)
@@ -91,4 +87,22 @@ def limits_from(
                 raise Error(f"{names[parent]} -> {names[child]} is required, but `forbidden` or `tiers` rules it out")
         if len(parents) > most:
             raise Error(f"{names[child]} has {len(parents)} required parents, and `max_parents` is {most}")
+        if (cells := math.prod(sizes[[child, *parents]].tolist())) > MOST_CELLS:
+            raise TooLarge(
+                f"with its required parents, the table of {names[child]} has {cells:,} entries, and the limit of a "
+                f"search is {MOST_CELLS:,}"
+            )
     return Limits(graph, allowed, most)
+
+
+def _ranks(tiers: Iterable[Names], numbers: dict[str, int]) -> Floats:
+    """Each variable's tier, or NaN."""
+    if isinstance(tiers, str | Mapping | set) or not isinstance(tiers, Iterable):
+        raise Error("`tiers` must be lists of names, from the earliest to the latest: [['Age', 'Sex'], ['Income']]")
+    ranks = np.full(len(numbers), np.nan)
+    for rank, tier in enumerate(tiers):
+        for name in name_list(tier, "the variables of a tier"):
+            if ranks[find_column(numbers, name)] < rank:
+                raise Error(f"{name} is in two tiers")
+            ranks[find_column(numbers, name)] = rank
+    return ranks

@@ -11,8 +11,9 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from worldsum.inference.exact.tree import RANDOM_RANGE
+from worldsum.learning.structure.families import Family, Parents
 from worldsum.learning.structure.moves import Options, improve
-from worldsum.learning.structure.scores import Family, Parents, Scores
+from worldsum.learning.structure.scores import Scores
 from worldsum.runtime.arrays import Floats, Ints, starts_of
 from worldsum.runtime.progress import report
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from worldsum.learning.report import Report
 from worldsum.learning.structure.equivalence import compelled
-from worldsum.learning.structure.scores import Limits, Parents
+from worldsum.learning.structure.families import Limits, Parents
 
 Edge: TypeAlias = tuple[str, str]
 

@@ -1,70 +1,23 @@
-"""How well a set of parents explains a variable. One pass over the rows scores the set with each further parent."""
+"""How well a set of parents explains a variable. A set is scored with each further parent at once."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldsum.inference.exact.execution import Findings
-from worldsum.inference.exact.rows import distinct_rows
-from worldsum.runtime.arrays import Flags, Floats, Ints, SmallInts, States, starts_of
-from worldsum.runtime.kernel import floats, helper, inner, ints, kernel, unsigned
+from worldsum.learning.structure.counts import CountTable, Sample, child_shares, count_family, gather
+from worldsum.learning.structure.families import MOST_CELLS, Family, Limits, Parents, without
+from worldsum.runtime.arrays import Flags, Floats, Ints
+from worldsum.runtime.kernel import floats, helper, inner, ints, kernel
 from worldsum.runtime.tasks import checkpoint, run_tasks
 
-Parents: TypeAlias = tuple[int, ...]  # in rising order
-Family: TypeAlias = tuple[int, Parents]
-
 MIXTURE, BIC, BDEU = range(3)
-MOST_CELLS = 2**18  # of a table that a search may propose
 _WORTH_THREADS = 2**21
 # The mixture's priors on a row, by their imaginary counts: in all, spread evenly, for tables that are nearly
 # deterministic; and for each state, spread as the child is, for tables whose parents matter little.
 _SHARP, _MILD = (0.125, 1.0), (2.0, 8.0)
-
-
-class Sample(NamedTuple):
-    """Distinct complete rows. Each state of each variable has a column, and a row lists only its uncommon ones."""
-
-    sizes: Ints
-    states: States
-    weights: Floats
-    firsts: Ints  # each variable's first column, and the end of the last
-    commonest: Ints  # each variable's commonest column
-    starts: Ints  # of each row in `listed`
-    listed: SmallInts
-
-
-class _Table(NamedTuple):
-    """The counts of a table that are not zero, each with its state of the child; and the totals of their rows."""
-
-    counts: Floats
-    states: Ints
-    totals: Floats
-
-
-class Limits(NamedTuple):
-    """What a graph must obey."""
-
-    required: list[Parents]
-    allowed: Flags  # by child and parent
-    most_parents: int
-
-
-def sample_of(sizes: Ints, states: States, weights: Floats) -> Sample:
-    distinct, kinds = distinct_rows(Findings(states))
-    weights = np.bincount(kinds, weights).astype(np.float64)
-    states, weights = np.ascontiguousarray(distinct.states[:, weights > 0]), weights[weights > 0]
-    firsts = starts_of(sizes)
-    modes = np.array([np.bincount(column).argmax() for column in states], np.int32)
-    by_row = np.ascontiguousarray(states.T)
-    uncommon = by_row != modes
-    by_row = by_row + firsts[:-1].astype(np.int32)
-    return Sample(
-        sizes, states, weights, firsts, firsts[:-1] + modes, starts_of(uncommon.sum(axis=1)), by_row[uncommon]
-    )
 
 
 class Scores:
@@ -105,14 +58,6 @@ class Scores:
         return math.fsum(self.known[child, parents][child] for child, parents in enumerate(graph))
 
 
-def without(parents: Parents, parent: int) -> Parents:
-    return tuple(other for other in parents if other != parent)
-
-
-def plus(parents: Parents, parent: int) -> Parents:
-    return tuple(sorted((*parents, parent)))
-
-
 @kernel
 def _score_family(
     sample: Sample, child: int, parents: Ints, room: Flags, rule: int, strength: float, scores: Floats
@@ -121,17 +66,17 @@ def _score_family(
     size, width, rows = sizes[child], firsts[-1] + 1, 1
     for parent in parents:
         rows *= sizes[parent]
-    counts = _count(sample, child, parents, rows)
+    counts = count_family(sample, child, parents, rows)
     even, usual, scratch = floats(size, 1 / size), floats(size, 0.0), floats(size, 0.0)
-    _child_shares(counts, width, usual)
+    child_shares(counts, width, usual)
     most = min(len(counts), len(sample.weights) + len(counts) // width)  # rounding may leave a trace in each row
-    spare = _Table(floats(most, 0.0), ints(most, 0), floats(most, 0.0))
+    spare = CountTable(floats(most, 0.0), ints(most, 0), floats(most, 0.0))
     for other in range(len(sizes)):
         first, last = (width - 1, width) if other == child else (firsts[other], firsts[other + 1])
         table_rows, scores[other] = rows * (last - first), -np.inf
         if other == child or (room[other] and last - first > 1 and table_rows * size <= MOST_CELLS):
-            cells, used = _gather(counts, size, width, first, last, spare)
-            table = _Table(spare.counts[:cells], spare.states[:cells], spare.totals[:used])
+            cells, used = gather(counts, size, width, first, last, spare)
+            table = CountTable(spare.counts[:cells], spare.states[:cells], spare.totals[:used])
             if rule == BIC:
                 scores[other] = _log_likelihood(table) - strength * table_rows * (size - 1)
             elif rule == BDEU:
@@ -142,79 +87,8 @@ def _score_family(
         scores[parent] = -np.inf
 
 
-@helper
-def _count(sample: Sample, child: int, parents: Ints, rows: int) -> Floats:
-    """Flat, by each row of the table that occurs, the child's state, and a column; the last column has the total."""
-    sizes, states, weights, firsts, commonest, starts, listed = sample
-    size, width = sizes[child], firsts[-1] + 1
-    cells = ints(len(weights), 0)
-    used = _number_cells(sizes, states, child, parents, cells, ints(rows, -1))
-    counts = floats(used * size * width, 0.0)
-    _add_rows(cells, weights, starts, listed, width, counts)
-    for at in range(0, len(counts), width):
-        for variable in range(len(sizes) if counts[at + width - 1] > 0 else 0):
-            rest = counts[at + width - 1]
-            for column in range(firsts[variable], firsts[variable + 1]):
-                rest -= counts[at + column]
-            counts[at + commonest[variable]] = rest if rest > 1e-13 * counts[at + width - 1] else 0.0
-    return counts
-
-
 @inner
-def _number_cells(sizes: Ints, states: States, child: int, parents: Ints, cells: Ints, numbers: Ints) -> int:
-    for parent in parents:
-        size = sizes[parent]
-        for row in range(len(cells)):
-            cells[row] = cells[row] * size + states[unsigned(parent), unsigned(row)]
-    used, size = 0, sizes[child]
-    for row in range(len(cells)):
-        cell = unsigned(cells[row])
-        if numbers[cell] < 0:
-            numbers[cell] = used
-            used += 1
-        cells[row] = numbers[cell] * size + states[unsigned(child), unsigned(row)]
-    return used
-
-
-@inner
-def _add_rows(cells: Ints, weights: Floats, starts: Ints, listed: SmallInts, width: int, counts: Floats) -> None:
-    for row in range(len(cells)):
-        at, weight = cells[row] * width, weights[row]
-        counts[unsigned(at + width - 1)] += weight
-        for index in range(starts[row], starts[row + 1]):
-            counts[unsigned(at + listed[unsigned(index)])] += weight
-
-
-@inner
-def _child_shares(counts: Floats, width: int, shares: Floats) -> None:
-    total = 0.5 * len(shares)
-    for cell in range(len(counts) // width):
-        shares[cell % len(shares)] += counts[cell * width + width - 1]
-        total += counts[cell * width + width - 1]
-    for state in range(len(shares)):
-        shares[state] = (shares[state] + 0.5) / total
-
-
-@inner
-def _gather(counts: Floats, size: int, width: int, first: int, last: int, table: _Table) -> tuple[int, int]:
-    """The table whose rows are split by the columns from `first` to `last`. Gives how many counts and rows it has."""
-    cells = rows = 0
-    for at in range(0, len(counts), size * width):
-        for column in range(at + first, at + last):
-            total = 0.0
-            for state in range(size):
-                count = counts[unsigned(column + state * width)]
-                if count > 0:
-                    table.counts[cells], table.states[cells] = count, state
-                    cells, total = cells + 1, total + count
-            if total > 0:
-                table.totals[rows] = total
-                rows += 1
-    return cells, rows
-
-
-@inner
-def _log_likelihood(table: _Table) -> float:
+def _log_likelihood(table: CountTable) -> float:
     score = 0.0
     for count in table.counts:
         score += count * math.log(count)
@@ -224,7 +98,7 @@ def _log_likelihood(table: _Table) -> float:
 
 
 @helper
-def _log_evidence(table: _Table, prior: float, shares: Floats, starts: Floats) -> float:
+def _log_evidence(table: CountTable, prior: float, shares: Floats, starts: Floats) -> float:
     """The likelihood averaged over a Dirichlet distribution for each row, of `prior` counts spread as `shares`."""
     score, row_start = 0.0, math.lgamma(prior)
     for state in range(len(shares)):
@@ -238,7 +112,7 @@ def _log_evidence(table: _Table, prior: float, shares: Floats, starts: Floats) -
 
 
 @helper
-def _mixed(table: _Table, even: Floats, usual: Floats, scratch: Floats) -> float:
+def _mixed(table: CountTable, even: Floats, usual: Floats, scratch: Floats) -> float:
     size, cases, seen = len(even), 0.0, 0
     for total in table.totals:
         cases += total

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from worldsum.inference.exact.completions import complete_rows
 from worldsum.inference.exact.execution import Findings
-from worldsum.learning.fitting import PRIOR, Settings, fit_tables
+from worldsum.learning.fitting import fit_tables
+from worldsum.learning.settings import PRIOR, Settings
 from worldsum.learning.structure.climbing import climb
+from worldsum.learning.structure.counts import sample_of
 from worldsum.learning.structure.dataset import Dataset
+from worldsum.learning.structure.families import Limits, Parents
 from worldsum.learning.structure.orders import search_orders
-from worldsum.learning.structure.scores import BDEU, BIC, MIXTURE, Limits, Parents, Scores, sample_of
+from worldsum.learning.structure.scores import BDEU, BIC, MIXTURE, Scores
 from worldsum.learning.structure.trees import likeliest_tree
 from worldsum.models.bayes import BayesNet
 from worldsum.models.nodes import CheckedNode
 from worldsum.models.numbers import check_size
 from worldsum.runtime.budget import Budget
+from worldsum.runtime.progress import report, reporting_to
+from worldsum.runtime.tasks import checkpoint, run_tasks
 
+METHODS, SCORES = ("order", "hill-climbing", "chow-liu", "tan"), ("mixture", "bic", "bdeu")
+TREES = ("chow-liu", "tan")
 _LEAST_ARROW_PRICE = 3.0
 _MOST_ROUNDS, _ROUND_ITERATIONS = 12, 5
 
@@ -42,26 +50,35 @@ class Search(NamedTuple):
         net, filled, seen = blank_network(data, graph), data._replace(cells=data.cells.copy()), [graph]
         findings, everything = Findings(data.cells).columns(gaps), list(range(len(graph)))
         for _ in range(_MOST_ROUNDS):
-            net = fit_tables(net, data.cases(), settings)
+            net = fit_tables(net, data.cases, settings)
             engine = net._reasoner.problem(net._evidence).engine
             filled.cells[:, gaps] = complete_rows(engine, findings, everything, self.budget, random)[0]
             graph, score = self._on_complete(filled, random)
             if graph in seen:
                 break
             seen.append(graph)
-            net = fit_tables(blank_network(data, graph), filled.cases(), settings)
+            net = fit_tables(blank_network(data, graph), filled.cases, settings)
         return graph, score
 
-    def resampled(self, data: Dataset, seed: np.random.SeedSequence) -> list[Parents]:
-        """The graph for a random half of the cases, which varies as much as a draw with replacement does.
+    def resampled(self, data: Dataset, count: int) -> list[list[Parents]]:
+        """The graphs for so many random halves of the cases, which vary as much as draws with replacement do.
 
         The repeats in such a draw would pass for dependence.
         """
+        seeds = list(enumerate(np.random.SeedSequence(self.budget.seed).spawn(count)))
+        alone = self._replace(budget=self.budget._replace(threads=1, executor=None))
+        return run_tasks(partial(alone._on_half, data, count), seeds, self.budget.workers(), self.budget.executor)
+
+    def _on_half(self, data: Dataset, count: int, numbered_seed: tuple[int, np.random.SeedSequence]) -> list[Parents]:
+        number, seed = numbered_seed
+        report("Resampling", number, count)
+        checkpoint()
         random, cases = np.random.default_rng(seed), np.clip(np.ceil(data.weights), 1, 2**53).astype(np.int64)
         drawn = random.binomial(cases, 0.5) / cases * data.weights
         if not drawn.any():
             return self.limits.required
-        return self.run(data._replace(cells=data.cells[:, drawn > 0], weights=drawn[drawn > 0]), random)[0]
+        with reporting_to(None):
+            return self.run(data._replace(cells=data.cells[:, drawn > 0], weights=drawn[drawn > 0]), random)[0]
 
     def _on_complete(self, data: Dataset, random: np.random.Generator) -> tuple[list[Parents], float]:
         sample, threads = sample_of(data.sizes, data.cells, data.weights), self.budget.workers()
@@ -71,7 +88,7 @@ class Search(NamedTuple):
             "bdeu": (BDEU, self.ess),
         }[self.score]
         scores = Scores(sample, rule, strength, self.limits, threads)
-        if self.method in ("chow-liu", "tan"):
+        if self.method in TREES:
             graph = likeliest_tree(Scores(sample, BIC, 0.0, self.limits, threads), self.root)
         else:
             graph = (search_orders if self.method == "order" else climb)(scores, random)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from worldsum.learning.structure.scores import Parents, Scores, plus
+from worldsum.learning.structure.families import Parents, plus
+from worldsum.learning.structure.scores import Scores
 
 
 def likeliest_tree(scores: Scores, root: int) -> list[Parents]:

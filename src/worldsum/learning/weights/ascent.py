@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from worldsum.runtime.arrays import Flags, Floats
 from worldsum.runtime.progress import report
 
-_STAGES = (30, 60, 120, 250, 500, 1000)  # iterations between one estimate of the curvature and the next
+_STAGES = (15, 60, 120, 250, 500, 1000)  # iterations between one estimate of the curvature and the next
 _SETTLED = 1e-7  # slopes, in units where the curvature is about 1
-_CLOSE_ENOUGH = 1e-2  # when rounding ends the search first
+_LEAST_GAIN = 1e-13  # of an iteration, as a share of the objective, so that it asks no more of a larger model
+_CLOSE_ENOUGH = 1e-2  # slopes, when a small gain ends the search first
 _LEAST_CURVATURE = 1e-6
+_MANY_WEIGHTS = 1000  # from which remembering a step costs the optimiser more than it saves
+
+_limiting_blas = threading.Lock()
 
 
 class Term(Protocol):
@@ -26,6 +35,21 @@ class Term(Protocol):
         """Along each weight, roughly."""
 
 
+class Space(NamedTuple):
+    """Where the weights are sought."""
+
+    free: Flags  # the weights that move
+    precision: float  # one over the prior's variance
+    # A SciPy operator whose columns, each about 1 long, are changes to the free weights that only the prior feels.
+    idle: Any = None
+
+    def within(self, chosen: Flags) -> Space:
+        return Space(self.free & chosen, self.precision)
+
+    def log_prior(self, weights: Floats) -> float:
+        return -self.precision / 2 * float(np.sum(weights[self.free] ** 2))
+
+
 class Ascent(NamedTuple):
     weights: Floats
     log_likelihood: float
@@ -34,32 +58,75 @@ class Ascent(NamedTuple):
     link_share: float = 1.0  # below 1 once the links between targets have been weakened
 
 
-def ascend(terms: Sequence[Term], start: Floats, free: Flags, precision: float) -> Ascent:
-    """Only the `free` weights move. `precision` is one over the prior's variance."""
-    weights, history = start.copy(), list[float]()
-
-    def loss(point: Floats, scales: Floats) -> tuple[float, Floats]:
-        weights[free] = moving = point * scales
-        value, slopes = precision / 2 * float(np.sum(moving**2)), precision * moving
-        for term in terms:
-            log, gradient = term(weights)
-            value, slopes = value - log, slopes - gradient[free]
-        history.extend([] if history else [-value])
-        return value, slopes * scales
+def ascend(terms: Sequence[Term], start: Floats, space: Space) -> Ascent:
+    weights, history = start, list[float]()
 
     def record(intermediate_result: Any) -> None:
         history.append(-float(intermediate_result.fun))
         report("Fitting weights", len(history))
 
     for iterations in _STAGES:
-        # One rule may have a million times the groundings of another, which unscaled would slow the search to a crawl.
-        curvature = sum((term.curvature(weights)[free] for term in terms), np.full(free.sum(), precision))
-        scales, most = 1 / np.sqrt(np.maximum(curvature, _LEAST_CURVATURE)), len(history) + iterations
-        point = weights[free] / scales
-        if len(point):
-            options = {"maxiter": iterations, "gtol": _SETTLED, "ftol": 1e-15, "maxcor": 30}
-            point = minimize(loss, point, (scales,), "L-BFGS-B", jac=True, callback=record, options=options).x
-        value, slopes = loss(point, scales)
-        if converged := len(history) < most and bool(np.all(np.abs(slopes) < _CLOSE_ENOUGH)):
+        loss = _Loss(terms, weights, space)
+        point = np.zeros(loss.width)
+        history = history or [-loss(point)[0]]
+        most = len(history) + iterations
+        if loss.width:
+            steps_kept = 30 if loss.width < _MANY_WEIGHTS else 8
+            options = {"maxiter": iterations, "gtol": _SETTLED, "ftol": _LEAST_GAIN, "maxcor": steps_kept}
+            with _one_blas_thread():
+                point = minimize(loss, point, (), "L-BFGS-B", jac=True, callback=record, options=options).x
+        weights = loss.weights_at(point)
+        if converged := len(history) < most and bool(np.all(np.abs(loss(point)[1]) < _CLOSE_ENOUGH)):
             break
-    return Ascent(weights, precision / 2 * float(np.sum(weights[free] ** 2)) - value, tuple(history), converged)
+    return Ascent(weights, math.fsum(term(weights)[0] for term in terms), tuple(history), converged)
+
+
+class _Loss:
+    """The objective's negative and its slopes, at a step from `origin` in units where the curvature is about 1.
+
+    One rule may have a million times the groundings of another, which unscaled would slow the search to a crawl. So
+    would the idle changes, which are far flatter than any one weight. They get coordinates of their own, at the end.
+    """
+
+    def __init__(self, terms: Sequence[Term], origin: Floats, space: Space) -> None:
+        self._terms, self._origin, self._space = terms, origin, space
+        curvature = sum(term.curvature(origin) for term in terms) + np.full(len(origin), space.precision)
+        self._scales = 1 / np.sqrt(np.maximum(curvature[space.free], _LEAST_CURVATURE))
+        self._idle = space.idle / math.sqrt(space.precision) if space.idle is not None else None
+        self.width = len(self._scales) + (0 if self._idle is None else self._idle.shape[1])
+
+    def weights_at(self, point: Floats) -> Floats:
+        own, idle = np.split(point, [len(self._scales)])
+        weights = self._origin.copy()
+        weights[self._space.free] += own * self._scales + (0 if self._idle is None else self._idle.matvec(idle))
+        return weights
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        weights = self.weights_at(point)
+        value, slopes = -self._space.log_prior(weights), self._space.precision * weights
+        for term in self._terms:
+            log, gradient = term(weights)
+            value, slopes = value - log, slopes - gradient
+        slopes = slopes[self._space.free]
+        return value, np.append(slopes * self._scales, () if self._idle is None else self._idle.rmatvec(slopes))
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """The optimiser's products are too small to share, and BLAS's other threads would spin while they wait.
+
+    The limit is the whole process's, so of fits that overlap only the first sets it and puts it back.
+    """
+    if not _limiting_blas.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting_blas.release()
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()

@@ -17,8 +17,9 @@ from worldsum.grounding.facts import FALSE, UNKNOWN, Facts, Table
 from worldsum.grounding.ledger import too_many_atoms
 from worldsum.grounding.numbering import Numbering
 from worldsum.grounding.theory import Theory
-from worldsum.learning.weights.features import Example
+from worldsum.learning.weights.examples import Example
 from worldsum.learning.weights.rules import RuleWeights
+from worldsum.learning.weights.sites import sites_of
 from worldsum.logic.syntax import atom_text
 from worldsum.models.logical import MarkovLogic
 from worldsum.runtime.budget import Budget, format_bytes
@@ -174,8 +175,8 @@ def _example(
             f"{error}\nIn learning, every atom of a target is unknown. Where a rule uses a target as a premise, put "
             "a second, closed predicate there, and give it the same table"
         ) from None
-    sizes = np.full(numbering.count, 2)
-    return Example(lambda _: name, sizes, features, states, np.ones(1), predicted, is_hidden, numbering)
+    sizes, sites = np.full(numbering.count, 2), sites_of(numbering.count, numbering)
+    return Example(lambda _: name, sizes, sites, features, states, np.ones(1), predicted, is_hidden, numbering)
 
 
 def _note_base_rates(examples: list[Example], targets: list[str], model: MarkovLogic) -> None:

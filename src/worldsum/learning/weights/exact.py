@@ -2,85 +2,21 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-
 import numpy as np
-from scipy import sparse
 
 from worldsum.errors import ImpossibleEvidence
-from worldsum.factors.gates import MOST_CELLS, define
-from worldsum.factors.graph import FactorGraph, GraphBuilder, Scopes
-from worldsum.grounding.assembly import Assembly
-from worldsum.grounding.lowering import add_exclusion
-from worldsum.grounding.rows import distinct
-from worldsum.inference.exact.execution import Findings
+from worldsum.factors.graph import FactorGraph
 from worldsum.inference.exact.gradients import ReversePass
-from worldsum.inference.exact.rows import distinct_rows
-from worldsum.learning.weights.features import BROKEN, Example, Features, Formulas
-from worldsum.logic.propositions import IS_TRUE, Test, renamed
-from worldsum.runtime.arrays import Floats, States, starts_of
+from worldsum.learning.cases import merged
+from worldsum.learning.weights.examples import Example
+from worldsum.learning.weights.graph import IMPOSSIBLE, LinearGraph
+from worldsum.runtime.arrays import Floats, States
 from worldsum.runtime.budget import Budget
 
 PASSES = 100  # about as many as a fit takes
-IMPOSSIBLE = "the data is impossible: however its unknown values are filled in, it breaks a hard rule or meets a zero"
 
 
-class LinearGraph:
-    """A factor graph in which the logs of the entries are `totals @ weights`, where they are not -inf."""
-
-    def __init__(self, example: Example, width: int) -> None:
-        assembly = Assembly(len(example.sizes))
-        for predicate in example.numbering.theory.exclusive if example.numbering else ():
-            assert example.numbering
-            add_exclusion(assembly, example.numbering, predicate)
-        builder = GraphBuilder(base=assembly.build()) if example.numbering else GraphBuilder(example.sizes.tolist())
-        narrow = [_narrowed(features, builder) for features in example.features if features.scopes.size]
-        base = builder.build()
-        alike = defaultdict(list)
-        for features in narrow:
-            alike[tuple(base.sizes[features.scopes[0]].tolist())].append(features)
-
-        widths, legs, lengths = [np.diff(base.scopes.starts)], [base.scopes.variables], [np.diff(base.value_starts)]
-        blocks = [sparse.csr_array((len(base.values), width))]
-        for sizes, group in alike.items():
-            scopes, places = distinct(np.concatenate([features.scopes for features in group]))
-            cells, states = math.prod(sizes), np.indices(sizes).reshape(len(sizes), -1, 1)
-            terms = [np.broadcast_arrays(*features.terms(states.__getitem__)) for features in group]
-            numbers, amounts = (np.hstack(part).ravel() for part in zip(*terms))
-            entries = (places * cells + np.arange(cells)[:, None]).ravel()
-            blocks.append(sparse.csr_array((amounts, (entries, numbers)), (len(scopes) * cells, width)))
-            widths.append(np.full(len(scopes), len(sizes)))
-            lengths.append(np.full(len(scopes), cells))
-            legs.append(scopes.ravel().astype(np.int64))
-        self.totals = sparse.vstack(blocks, format="csr")
-        self.totals.eliminate_zeros()
-        self._scopes = Scopes(base.sizes, starts_of(np.concatenate(widths)), np.concatenate(legs))
-        self._starts = starts_of(np.concatenate(lengths))
-        self._children = np.pad(base.children, (0, len(self._starts) - 1 - len(base)), constant_values=-1)
-        self._zeros = np.where(self.totals[:, [BROKEN]].toarray().ravel() > 0, -np.inf, 0.0)
-        self._zeros[: len(base.values)] = base.log_values
-
-    def at(self, weights: Floats) -> FactorGraph:
-        return FactorGraph.from_logs(
-            self._scopes, self._starts, self._zeros + self.totals @ weights, self._children, 0.0
-        )
-
-    def findings(self, states: States) -> Findings:
-        """Gates are never observed."""
-        return Findings(np.pad(states, ((0, len(self._scopes.sizes) - len(states)), (0, 0)), constant_values=-1))
-
-
-def _narrowed(features: Features, builder: GraphBuilder) -> Features:
-    """A formula that is too wide for a table becomes a gate, and its weight goes on that."""
-    if not isinstance(features, Formulas) or 2 ** features.scopes.shape[1] <= MOST_CELLS:
-        return features
-    scopes, places = distinct(features.scopes)
-    gates = np.array([define(builder, renamed(features.shape, scope)) for scope in scopes.tolist()])
-    return features._replace(scopes=gates[places, None], shape=Test(0, IS_TRUE))
-
-
-class Likelihood:
+class ExactLikelihood:
     """Raises TooLarge if the exact engine cannot make a pass within the budget."""
 
     def __init__(self, example: Example, width: int, budget: Budget) -> None:
@@ -89,11 +25,10 @@ class Likelihood:
         level = self._graph.at(np.zeros(width))
 
         def planned(states: States, runs: float) -> tuple[ReversePass, Floats]:
-            findings, alike = distinct_rows(self._graph.findings(states))
-            row_weights = np.bincount(alike, example.row_weights).astype(np.float64)
+            findings, row_weights = merged(self._graph.findings(states), example.row_weights)
             return ReversePass(level, findings, budget, row_weights, runs), row_weights
 
-        is_complete = bool(np.all(example.states >= 0))
+        is_complete = not example.has_gaps()
         self._given = planned(np.where(example.predicted[:, None], -1, example.states), PASSES)
         self._whole = planned(example.states, 1 if is_complete else PASSES)
         self.work = self._given[0].work + (0 if is_complete else self._whole[0].work)

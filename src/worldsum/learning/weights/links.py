@@ -15,11 +15,11 @@ from worldsum.errors import TooLarge
 from worldsum.inference.approximate.chains import Chains
 from worldsum.inference.approximate.estimate import Goal
 from worldsum.inference.approximate.wide import Wide
-from worldsum.learning.weights.ascent import Ascent, Term, ascend
-from worldsum.learning.weights.exact import LinearGraph
-from worldsum.learning.weights.features import Example
-from worldsum.learning.weights.sites import Sites, are_links
-from worldsum.runtime.arrays import Flags, Floats
+from worldsum.learning.weights.ascent import Ascent, Space, Term, ascend
+from worldsum.learning.weights.examples import Example
+from worldsum.learning.weights.features import weights_in
+from worldsum.learning.weights.graph import LinearGraph
+from worldsum.runtime.arrays import Floats
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report
 
@@ -29,23 +29,15 @@ _FEATURE_SECONDS, _FEATURE_BYTES, _DATABASE_SECONDS = 8e-6, 400, 0.5  # of tryin
 _CHAIN_TIME = 0.1  # the part of `seconds` that one share's chains are planned for
 
 
-def with_sound_links(
-    found: Ascent, term: Term, pairs: list[tuple[Example, Sites]], free: Flags, precision: float, budget: Budget
-) -> Ascent:
+def with_sound_links(found: Ascent, term: Term, examples: list[Example], space: Space, budget: Budget) -> Ascent:
     """The weights, moved towards the best ones without links if need be."""
-    links = np.zeros(len(free), bool)
-    for example, sites in pairs:
-        open_ = example.free
-        for features in example.pieces(1):
-            links[features.numbers[are_links(features, sites, open_)]] = True
-    links &= free
-    graphs = (
-        [(example, LinearGraph(example, len(free))) for example in _affordable(pairs, budget)] if links.any() else []
-    )
-    if not graphs:
+    links = weights_in((features for example in examples for features in example.links()), space.free)
+    tried = list(_affordable(examples, budget)) if links.any() else []
+    if not tried:
         return found
-    unlinked = ascend([term], np.where(links, 0.0, found.weights), free & ~links, precision).weights
-    own = budget._replace(seconds=_CHAIN_TIME * budget.seconds / len(graphs), seed=budget.seed or 0, executor=None)
+    graphs = [(example, LinearGraph(example, len(links))) for example in tried]
+    unlinked = ascend([term], np.where(links, 0.0, found.weights), space.within(~links)).weights
+    own = budget._replace(seconds=_CHAIN_TIME * budget.seconds / len(tried), executor=None)
     errors: dict[float, float] = {}
 
     def weights_at(share: float) -> Floats:
@@ -67,10 +59,10 @@ def with_sound_links(
     return found
 
 
-def _affordable(pairs: list[tuple[Example, Sites]], budget: Budget) -> Iterator[Example]:
+def _affordable(examples: list[Example], budget: Budget) -> Iterator[Example]:
     """At least one, if the memory holds it."""
     seconds, total = 0.0, 0
-    for example, _ in pairs:
+    for example in examples:
         size = sum(len(features.scopes) for features in example.features)
         if seconds < budget.seconds and size and budget.holds(_FEATURE_BYTES * (total + size)):
             seconds, total = seconds + _DATABASE_SECONDS + _FEATURE_SECONDS * size, total + size

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from worldsum.learning.weights.features import BROKEN, Example, Features
-from worldsum.learning.weights.sites import Sites
+from worldsum.learning.weights.examples import Example
+from worldsum.learning.weights.features import BROKEN, Features
 from worldsum.runtime.arrays import Flags, Floats, Ints, States, spans_of, starts_of
 from worldsum.runtime.progress import report
 
@@ -56,16 +56,16 @@ class PseudoLikelihood:
         return peaks + np.log(totals), masses / np.repeat(totals, self.lengths)
 
 
-def pseudo_likelihood(example: Example, sites: Sites, worlds: States, width: int) -> PseudoLikelihood:
+def pseudo_likelihood(example: Example, worlds: States, width: int) -> PseudoLikelihood:
     """`worlds` are the example's rows, perhaps filled in. Features with a variable still unknown are left out."""
     span, parts = max(1, _MOVES_AT_ONCE // max(int(example.sizes.sum()), 1)), []
     for start in range(0, worlds.shape[1], span):
         report("Counting", start, worlds.shape[1])
         rows = slice(start, start + span)
-        known = (sites.totals(example.states[:, rows] < 0) == 0) & example.predicted[:, None]
+        known = (example.sites.totals(example.states[:, rows] < 0) == 0) & example.predicted[:, None]
         scored = (known | example.hidden[:, None]) & (worlds[:, rows] >= 0)
         moves = _Moves(example, np.ascontiguousarray(worlds[:, rows].T), np.ascontiguousarray(scored.T), width)
-        parts.append(moves.likelihood(sites, example.row_weights[rows]))
+        parts.append(moves.likelihood(example.row_weights[rows]))
     return PseudoLikelihood.joined(parts)
 
 
@@ -76,9 +76,10 @@ class _Moves:
         self._example, self._worlds, self._scored, self._width = example, worlds, scored, width  # (rows, variables)
         self._firsts = starts_of(example.sizes - 1)
 
-    def likelihood(self, sites: Sites, row_weights: Floats) -> PseudoLikelihood:
+    def likelihood(self, row_weights: Floats) -> PseudoLikelihood:
+        sites = self._example.sites
         variables = np.repeat(np.arange(len(sites.leaders)), self._example.sizes - 1)
-        changes, partners = self._changes(self._scored), self._partners(sites)
+        changes, partners = self._changes(self._scored), self._partners()
         if (paired := partners >= 0).any():  # so all variables have two states, and one move
             rows, pairs = np.nonzero(paired)[0], np.flatnonzero(paired)
             alone = np.where(paired, 0, np.arange(paired.size).reshape(paired.shape)).ravel()
@@ -95,9 +96,9 @@ class _Moves:
             changes[moves[order]], np.diff(firsts, append=len(moves)), row_weights[rows[order[firsts]]]
         )
 
-    def _partners(self, sites: Sites) -> Ints:
+    def _partners(self) -> Ints:
         """The true atom of its site, or the atom that a hard rule about just the two makes it drag along; or -1."""
-        worlds, scored = self._worlds, self._scored
+        worlds, scored, sites = self._worlds, self._scored, self._example.sites
         partners = np.full(worlds.shape, -1)
         rows, trues = np.nonzero(sites.grouped & (worlds == 1))
         partners[rows, sites.leaders[trues]] = trues

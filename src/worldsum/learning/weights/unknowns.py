@@ -10,48 +10,50 @@ from worldsum.errors import ImpossibleEvidence, TooLarge
 from worldsum.factors.graph import FactorGraph
 from worldsum.inference.evidence import Evidence
 from worldsum.inference.reasoner import Reasoner
-from worldsum.learning.weights.ascent import Ascent, ascend
-from worldsum.learning.weights.exact import IMPOSSIBLE, LinearGraph
-from worldsum.learning.weights.features import Example
+from worldsum.learning.weights.ascent import Ascent, Space, ascend
+from worldsum.learning.weights.examples import Example
+from worldsum.learning.weights.graph import IMPOSSIBLE, LinearGraph
 from worldsum.learning.weights.pseudo import PseudoLikelihood, pseudo_likelihood
-from worldsum.learning.weights.sites import Sites
-from worldsum.runtime.arrays import Flags, Floats, States
+from worldsum.runtime.arrays import Floats, States
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report, reporting_to
 
-_ROUNDS = 20  # the later half are pooled for the answer
+_ROUNDS, _POOLED = 20, 10  # the last few are pooled for the answer
 _SAMPLES = 100  # the sampler's effort for one world
 _DRIFT = 0.05
 
 
 def ascend_with_unknowns(
-    examples: list[tuple[Example, Sites]], start: Floats, free: Flags, precision: float, budget: Budget
+    examples: list[Example], start: Floats, space: Space, budget: Budget
 ) -> tuple[PseudoLikelihood, Ascent]:
-    width, random = len(start), np.random.default_rng(budget.seed or 0)
-    graphs = [LinearGraph(example, width) if np.any(example.states < 0) else None for example, _ in examples]
-    incomplete = sum(int(np.any(example.states < 0, axis=0).sum()) for example, _ in examples)
+    width, random = len(start), np.random.default_rng(budget.seed)
+    graphs = {place: LinearGraph(example, width) for place, example in enumerate(examples) if example.has_gaps()}
+    incomplete = sum(int(np.any(example.states < 0, axis=0).sum()) for example in examples)
     budget = budget._replace(seconds=max(budget.seconds / (_ROUNDS * incomplete), 1.0), samples=_SAMPLES)
-    first = [pseudo_likelihood(example, sites, example.states, width) for example, sites in examples]
-    seen = PseudoLikelihood.joined(first)
-    steps, drawn = [ascend([seen], start, free & (seen.curvature(start) > 0), precision)], []
+    parts = [pseudo_likelihood(example, example.states, width) for example in examples]
+    seen = PseudoLikelihood.joined(parts)
+    steps, drawn = [ascend([seen], start, space.within(seen.curvature(start) > 0))], []
     for done in range(_ROUNDS):
         report("Sampling what is unknown", done, _ROUNDS)
-        weights, parts = steps[-1].weights, list(first)
+        weights = steps[-1].weights
         with reporting_to(None):
-            for index, ((example, sites), graph) in enumerate(zip(examples, graphs)):
-                if graph:
-                    worlds = _filled(graph.at(weights), example.states, budget, random)
-                    parts[index] = pseudo_likelihood(example, sites, worlds, width)
+            for place, graph in graphs.items():
+                worlds = _filled(graph.at(weights), examples[place].states, budget, random)
+                parts[place] = pseudo_likelihood(examples[place], worlds, width)
             drawn.append(PseudoLikelihood.joined(parts))
-            steps.append(ascend(drawn[-1:], weights, free, precision))
-    pooled = PseudoLikelihood.joined(drawn[_ROUNDS // 2 :])
-    pooled.site_weights /= _ROUNDS // 2
-    last = ascend([pooled], steps[-1].weights, free, precision)
-    early, late = np.split(np.array([step.weights[free] for step in steps[-_ROUNDS // 2 :]]), 2)
+            steps.append(ascend(drawn[-1:], weights, space))
+    pooled = PseudoLikelihood.joined(drawn[-_POOLED:])
+    pooled.site_weights /= _POOLED
+    last = ascend([pooled], steps[-1].weights, space)
+    converged = last.converged and _is_steady(np.array([step.weights for step in steps[-_POOLED:]]))
+    return pooled, last._replace(history=tuple(step.history[-1] for step in [*steps[1:], last]), converged=converged)
+
+
+def _is_steady(rounds: Floats) -> bool:
+    """Whether no weight drifts by more than its noise."""
+    early, late = np.split(rounds, 2)
     noise = np.maximum(early.std(axis=0), late.std(axis=0))
-    steady = bool(np.all(np.abs(late.mean(axis=0) - early.mean(axis=0)) <= _DRIFT + 3 * noise))
-    history = tuple(step.history[-1] for step in [*steps[1:], last])
-    return pooled, last._replace(history=history, converged=last.converged and steady)
+    return bool(np.all(np.abs(late.mean(axis=0) - early.mean(axis=0)) <= _DRIFT + 3 * noise))
 
 
 def _filled(graph: FactorGraph, states: States, budget: Budget, random: np.random.Generator) -> States:

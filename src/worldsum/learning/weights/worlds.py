@@ -7,66 +7,52 @@ from typing import Any
 import numpy as np
 
 from worldsum.errors import Error
-from worldsum.formats.rows import tables_in, whole_table
-from worldsum.learning.cases import RowWeights
-from worldsum.learning.weights.features import Example, Features
-from worldsum.models.columns import match_columns
-from worldsum.models.frames import Rows
+from worldsum.learning.cases import read_cases
+from worldsum.learning.weights.examples import Example
+from worldsum.learning.weights.features import Features
+from worldsum.learning.weights.sites import sites_of
 from worldsum.models.model import Model
-from worldsum.runtime.arrays import States, starts_of
-
-_ALL = slice(0, None)
+from worldsum.runtime.arrays import Flags, starts_of
+from worldsum.runtime.budget import Budget
 
 
 def example_of_rows(
-    model: Model, data: Any, targets: list[str] | None, weights: Any, features: list[Features]
+    model: Model, data: Any, targets: list[str] | None, weights: Any, features: list[Features], budget: Budget
 ) -> Example:
     """What the model has observed is evidence in every row."""
-    words, evidence = model._vocabulary, model._evidence
-    if evidence.weights or evidence.constraints:
+    words, count = model._vocabulary, len(model._vocabulary.names)
+    if model._evidence.weights or model._evidence.constraints:
         raise Error("this model has observed a formula or a Likelihood; fit it first, and observe that afterwards")
-    count = len(words.names)
-    counted = RowWeights(weights)
-    tables = [whole_table(part) for part in tables_in(data)]
-    row_weights = np.concatenate([counted.read(rows) for rows in tables])
-    counted.finish()
-    kept, starts = np.flatnonzero(row_weights), starts_of(list(map(len, tables)))
-    if not len(kept):
+    batches = list(read_cases(model, data, weights, budget))
+    for findings, _, _ in batches:
+        if len(findings.weights):
+            name = words.names[int(np.argmax(findings.weight_starts >= 0))]
+            raise Error(f"the column of {name} has likelihoods or sets; to learn from, a cell is a state or empty")
+    if not any(cases.weights.any() for cases in batches):
         raise Error("the data has no rows with a weight above 0, so there is nothing to learn from")
-    states = np.hstack([_states(model, rows, counted.position(rows)) for rows in tables])[:, kept]
+    row_weights = np.concatenate([cases.weights for cases in batches])
+    kept, starts = np.flatnonzero(row_weights), starts_of([len(cases.weights) for cases in batches])
+    states = np.hstack([cases.findings.states for cases in batches]).take(kept, axis=1)
 
     def place(row: int) -> str:
-        table = int(np.searchsorted(starts, kept[row], "right")) - 1
-        return tables[table].place(int(kept[row] - starts[table]))
+        batch = int(np.searchsorted(starts, kept[row], "right")) - 1
+        return batches[batch].place(int(kept[row] - starts[batch]))
 
-    predicted = np.full(count, targets is None)
+    predicted, hidden = _predicted(model, targets), states.max(axis=1) < 0
+    if hidden[predicted].all():
+        raise Error("the data has no value of any target, so there is nothing to learn from")
+    sizes = np.array([len(words.states[variable]) for variable in range(count)], np.int64)
+    numbering = getattr(words, "numbering", None)
+    sites = sites_of(count, numbering)
+    return Example(place, sizes, sites, features, states, row_weights[kept], predicted, hidden, numbering)
+
+
+def _predicted(model: Model, targets: list[str] | None) -> Flags:
+    words, observed = model._vocabulary, model._evidence.states
+    predicted = np.full(len(words.names), targets is None)
+    predicted[list(observed)] = False
     for name, variable in words.targets(targets or []).items():
-        if variable >= count or variable in evidence.states:
+        if variable >= len(predicted) or variable in observed:
             raise Error(f"the target {name} is closed or already observed, so there is nothing to learn about it")
         predicted[variable] = True
-    if not np.any(states[predicted] >= 0):
-        raise Error("the data has no value of any target, so there is nothing to learn from")
-    for variable, state in evidence.states.items():
-        states[variable], predicted[variable] = state, False
-    sizes = np.array([len(words.states[variable]) for variable in range(count)], np.int64)
-    hidden = states.max(axis=1) < 0
-    return Example(
-        place, sizes, features, states, row_weights[kept], predicted, hidden, getattr(words, "numbering", None)
-    )
-
-
-def _states(model: Model, rows: Rows, weights_column: int | None) -> States:
-    words, kept = model._vocabulary, None if weights_column is None else [rows.names[weights_column]]
-    count, states = len(words.names), np.full((len(words.names), len(rows)), -1, np.int32)
-    for column in match_columns(words, rows, kept):
-        variable, cells, likelihoods = column.read(rows, _ALL)
-        if likelihoods is not None:
-            raise Error(
-                f"the column of {column.name} has likelihoods or sets; to learn from, a cell is a state or empty"
-            )
-        known = variable - count if variable >= count else model._evidence.states.get(variable)
-        if known is None:
-            states[variable] = cells
-        elif (wrong := (cells >= 0) & (cells != known)).any():
-            raise Error(f"{rows.place(int(wrong.argmax()))}: {column.name} is closed or observed, and differs here")
-    return states
+    return predicted
