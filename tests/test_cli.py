@@ -212,3 +212,11 @@ def test_a_name_that_the_output_cannot_encode_is_escaped():
     Path("a.kb").write_text("下雨", encoding="utf-8")
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     assert rb"\u4e0b\u96e8" in subprocess.check_output([*COMMAND, "marginals", "a.kb", "下雨"], env=environment)
+
+
+def test_columns_line_up_under_wide_characters(cli, folder):
+    (folder / "rain.mln").write_text("0 下雨天了吗", encoding="utf-8")
+    assert cli("marginals", "rain.mln").out.splitlines()[:2] == [
+        "variable    state  probability",
+        "下雨天了吗  False  0.5",
+    ]

@@ -331,3 +331,13 @@ def test_many_findings_are_not_asked_about_in_turn(monkeypatch):
     assert len(asked) < 20
     assert {each.text for each in found.findings if each.change} == {"X100=False", "X102=True"}
     assert len(found.findings) == len(given)
+
+
+@pytest.mark.parametrize("kind", [random_models.bayes_net, random_models.noisy_net, random_models.markov_net])
+def test_the_rules_of_a_network_are_what_their_text_says(kind):
+    for seed in range(10):
+        made = kind(random.Random(seed)).model.to_markov_logic()._theory
+        read = ws.MarkovLogic(made.source.text)._theory
+        assert (made.domains, made.predicates) == (read.domains, read.predicates)
+        for ours, parsed in zip(made.rules, read.rules, strict=True):
+            assert (ours.formula.body, *ours[1:]) == (parsed.formula.body, *parsed[1:])

@@ -257,3 +257,14 @@ def test_saving(sprinkler, folder, cli):
 def test_mistakes(cli, folder, arguments, message):
     outcome = cli("draw", *arguments)
     assert outcome.status == 1 and message in outcome.err and not list(folder.iterdir())
+
+
+def test_the_bare_graph_needs_no_probabilities(cli, monkeypatch):
+    ties = [ws.Potential([f"V{a}", f"V{b}"], [[2, 1], [1, 2]]) for a in range(50) for b in range(a)]
+    assert "<svg" in ws.MarkovNet(ties)._repr_html_()
+    monkeypatch.delattr(ws.Model, "marginals")
+    picture = ws.example("sprinkler").draw(given="Wet", bars=False)
+    assert picture.dot.count(" -> ") == 4 and "(seen)" in picture.dot and "%" not in picture.dot + picture.svg
+    assert cli("draw", "sprinkler", "--given", "Wet", "--no-bars").out == picture.svg
+    with pytest.raises(ws.ImpossibleEvidence):
+        ws.example("sprinkler").draw(given="Wet, not Rain, not Sprinkler", bars=False)

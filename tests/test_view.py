@@ -345,3 +345,9 @@ def test_the_command_serves_until_it_is_stopped():
         finally:
             process.kill()
     assert reply["labels"] == ["Rain = True", "LightShow = True"] and "88.2%" in reply["svg"]
+
+
+def test_an_explanation_brings_the_headline_of_its_own_estimate():
+    explorer = Explorer(ws.example("sprinkler"), "sprinkler", options={"method": "gibbs", "samples": 100})
+    reply = explorer.explanation({"state": explorer.start({})["state"], "query": "Rain"})
+    assert "±" in reply["text"] and f"P(Rain) = {reply['text']}<" in reply["html"]

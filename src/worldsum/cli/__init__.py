@@ -17,7 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from worldsum.cli.arguments import parse
         from worldsum.cli.commands import run
-        from worldsum.cli.output import showing_progress, write_note, write_report
+        from worldsum.cli.output import write_note, write_report
+        from worldsum.cli.terminal import showing_progress
 
         options = parse(arguments)
         with warnings.catch_warnings(), showing_progress():

@@ -7,7 +7,8 @@ import re
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
-from worldsum.cli import commands, converting, drawing, explaining, learning
+from worldsum.cli import asking, converting, describing, drawing, explaining, learning, rows
+from worldsum.cli.options import add_budget
 from worldsum.examples import DESCRIPTIONS
 from worldsum.formats.files import extension_of
 from worldsum.logic.syntax import DIALECTS
@@ -34,41 +35,10 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
         subparser.set_defaults(command=command)
         return subparser
 
-    add(commands.query).add_argument("formula", metavar="FORMULA", help='such as "Rain and not Wet" or "P(Rain | Wet)"')
-    marginals = add(commands.marginals)
-    marginals.add_argument(
-        "targets", nargs="*", metavar="TARGET", help="a variable, an atom or a predicate; all by default"
-    )
-    marginals.add_argument("--top", type=int, metavar="K", help="with --layout table: the K likeliest rows, in order")
-    best = add(commands.best_world, "map")
-    best.add_argument("--over", action="append", metavar="A,B", help="maximise these, and sum the others out")
-    best.add_argument("--top", type=int, metavar="K", help="list the K best")
-    for subparser in (marginals, best):
-        subparser.add_argument(
-            "--layout", choices=["alchemy", "table"], help="Alchemy's results, or a frame as CSV or Parquet"
-        )
-    add(commands.logz)
-    add(commands.entails).add_argument("formula", metavar="FORMULA")
-    independent = add(commands.independent)
-    independent.add_argument("a", metavar="A")
-    independent.add_argument("b", metavar="B")
-    independent.add_argument("--observed", action="append", metavar="C,D", help="variables whose states are known")
-    add(commands.sample).add_argument("-n", type=int, default=10, help="how many worlds (default: 10)")
-    predict = add(commands.predict)
-    predict.add_argument(
-        "data", metavar="DATA", help="a CSV, .xlsx or Parquet file with a column for each observed variable"
-    )
-    predict.add_argument(
-        "--target", action="append", required=True, metavar="T", help="variables (A,B) or a formula; repeat for more"
-    )
-    predict.add_argument("--keep", action="append", metavar="A,B", help="columns to copy into the result")
-    predict.add_argument(
-        "--impossible", choices=["error", "empty"], default="error", help="what an impossible row gives"
-    )
-    for group in (explaining, drawing, learning, converting):
+    for group in (asking, rows, explaining, drawing, learning, converting):
         group.add_commands(add)
-    add(commands.info)
-    add(commands.examples, "", output)
+    add(describing.info)
+    add(describing.examples, "", output)
     add(completion, "", ArgumentParser(add_help=False)).add_argument("shell", choices=_SHELLS)
     parser.set_defaults(json=False, output=None)
     if "_ARGCOMPLETE" in os.environ:  # the shell asks how the line could go on
@@ -139,12 +109,7 @@ def _model_options() -> ArgumentParser:
     evidence.add_argument("--open", action="append", metavar="PRED,...", help="predicates that are not closed")
     evidence.add_argument("--do", action="append", metavar="A=a", help="set a variable from outside; needs --causal")
     evidence.add_argument("--causal", action="store_true", help="declare that the network's arrows are causes")
-    budget = parser.add_argument_group("budget")
-    budget.add_argument("--method", default="auto", help=", ".join([*METHODS, "lifted"]))
-    budget.add_argument("--memory", metavar="SIZE", help="such as 2GB (default: half of what is free)")
-    budget.add_argument("--seconds", type=float, help="the time for an answer (default: 30)")
-    budget.add_argument("--threads", type=int, help="default: every core")
-    budget.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
-    budget.add_argument("--seed", type=int, help="makes samples and estimates repeatable")
-    budget.add_argument("--samples", type=int, help="a fixed amount of sampling for an estimate")
+    option = add_budget(parser, "an answer", "makes samples and estimates repeatable")
+    option("--method", default="auto", help=", ".join([*METHODS, "lifted"]))
+    option("--samples", type=int, help="a fixed amount of sampling for an estimate")
     return parser

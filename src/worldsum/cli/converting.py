@@ -33,7 +33,7 @@ def convert(model: Model, options: Namespace) -> Report | None:
         model = model.observe(formula)
     path = options.target or options.output
     _of_the_kind_for(path, model).save(path, options.save_evidence)
-    return Report({"saved": options.target}, list) if options.json and options.target else None
+    return Report({"saved": options.target}) if options.json and options.target else None
 
 
 def _of_the_kind_for(path: str, model: Model) -> Model:

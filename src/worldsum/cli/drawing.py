@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from worldsum.cli.options import budget_of, given_of, names_in
-from worldsum.cli.output import Report, write_report
+from worldsum.cli.output import Report, write_note, write_report
 from worldsum.errors import Error
 from worldsum.models.model import Model
 from worldsum.runtime.progress import reporting_to
@@ -22,6 +22,7 @@ def add_commands(add: Callable[..., ArgumentParser]) -> None:
         parser.add_argument("--around", action="append", metavar="A,B", help="show only these and what is near them")
         parser.add_argument("--depth", type=int, default=2, metavar="N", help="how many links is near (default: 2)")
     drawing.add_argument("--dot", action="store_true", help="print DOT rather than SVG")
+    drawing.add_argument("--no-bars", action="store_true", help="just the graph, which needs no probabilities")
     viewing.add_argument("--port", type=int, default=0, help="default: any that is free")
     viewing.add_argument("--no-browser", action="store_true", help="only print the address")
 
@@ -33,9 +34,11 @@ def draw(model: Model, options: Namespace) -> Report | None:
     path, around = None if options.json else options.output, names_in(options.around, model) or None
     if options.dot and path and format_of(path) != "dot":
         raise Error(f"--dot does not go with '{path}'; name a .dot or .gv file")
-    picture = model.draw(path, given_of(options), around=around, depth=options.depth, **budget_of(options))
+    picture = model.draw(
+        path, given_of(options), around=around, depth=options.depth, bars=not options.no_bars, **budget_of(options)
+    )
     if options.json:
-        return Report({"svg": picture.svg, "dot": picture.dot, "exact": picture.exact}, list)
+        return Report({"svg": picture.svg, "dot": picture.dot, "exact": picture.exact})
     if not path:
         sys.stdout.buffer.write((picture.dot if options.dot else picture.svg).encode())  # both formats are UTF-8
     return None
@@ -56,7 +59,7 @@ def view(model: Model, options: Namespace) -> None:
     with Server(explorer, options.port) as server, suppress(KeyboardInterrupt):
         write_report(Report({"url": server.url}, lambda: [("Open", server.url)]), options.json, options.output)
         sys.stdout.flush()
-        print("Press Ctrl-C to stop.", file=sys.stderr)
+        write_note("Press Ctrl-C to stop.")
         if sys.stdout.isatty() and not options.no_browser:
             Thread(target=webbrowser.open, args=[server.url], daemon=True).start()  # some browsers do not return
         server.serve_forever()

@@ -10,8 +10,9 @@ from pathlib import PurePath
 from typing import Any
 
 import worldsum as ws
-from worldsum.cli.options import connected, model_of, names_in
-from worldsum.cli.output import Report, finite
+from worldsum.cli.options import add_budget, connected, model_named, names_in
+from worldsum.cli.output import Report
+from worldsum.explain.sections import plain
 from worldsum.logic.syntax import DIALECTS
 from worldsum.models.numeric import closed_note
 from worldsum.runtime.budget import LEARNING_OPTIONS
@@ -65,19 +66,13 @@ def _shared_options() -> ArgumentParser:
     option("--iterations", type=int, help="of EM, at most (default: 1000)")
     option("--tolerance", type=float, help="EM stops once it gains less for each row (default: 1e-7)")
     option("--restarts", type=int, help="of EM from random tables (default: 4 if a variable is hidden)")
-    option = parser.add_argument_group("budget").add_argument
-    option("--memory", metavar="SIZE", help="such as 2GB (default: half of what is free)")
-    option("--seconds", type=float, help="the time for exact inference (default: 30)")
-    option("--threads", type=int, help="default: every core")
-    option("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    option("--seed", type=int, help="of restarts, searches and resamples")
+    add_budget(parser, "exact inference", "of restarts, searches and resamples")
     return parser
 
 
 def fit(options: Namespace) -> Report:
     """fit a model's tables or weights to data"""
-    plain = dict.fromkeys(["causal", "do", "database", "evidence", "closed", "open"])
-    model = model_of(Namespace(model=options.source, dialect=options.dialect, **plain))
+    model = model_named(options.source, options.dialect)
     worlds = {name: names_in(vars(options)[name]) for name in ("closed", "open") if vars(options)[name]}
     if worlds and isinstance(model, ws.BayesNet):
         raise ws.Error("only predicates can be closed or open, and a Bayesian network has none")
@@ -87,7 +82,7 @@ def fit(options: Namespace) -> Report:
     note = closed_note(closed, len(closed))
     if hasattr(fitted.report, "link_share"):
         data["link_share"] = fitted.report.link_share
-    return Report({**data, "closed": list(closed)}, list, verdict=_verdict(fitted.report), note=note)
+    return Report({**data, "closed": list(closed)}, verdict=_verdict(fitted.report), note=note)
 
 
 def learn(options: Namespace) -> Report:
@@ -142,7 +137,7 @@ def _made(options: Namespace, make: Callable[..., Any]) -> Any:
 
 def _described(report: Any) -> dict[str, Any]:
     names = "method", "rows", "converged", "iterations", "hidden"
-    return {name: getattr(report, name) for name in names} | {"log_likelihood": finite(report.log_likelihood)}
+    return {name: getattr(report, name) for name in names} | {"log_likelihood": plain(report.log_likelihood)}
 
 
 def _verdict(report: Any) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any
@@ -24,20 +24,33 @@ _CONNECT_SECONDS = 10
 _LISTED_NAME = re.compile(r'(?:"(?:[^"\\]|\\.)*"|\([^)]*\)|[^,])+')
 
 
-def model_of(options: Namespace) -> Model:
-    name = options.model
+def add_budget(parser: ArgumentParser, timed: str, seeded: str) -> Callable[..., object]:
+    """The options that asking and learning share. Returns what adds more to their group."""
+    option = parser.add_argument_group("budget").add_argument
+    option("--memory", metavar="SIZE", help="such as 2GB (default: half of what is free)")
+    option("--seconds", type=float, help=f"the time for {timed} (default: 30)")
+    option("--threads", type=int, help="default: every core")
+    option("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
+    option("--seed", type=int, help=seeded)
+    return option
+
+
+def model_named(name: str, dialect: str | None) -> Model:
+    """A file, or else an example."""
     if name in DESCRIPTIONS and not os.path.isfile(name):
-        if options.dialect:
+        if dialect:
             raise ws.Error(f"--dialect is for a rule file, and '{name}' is an example")
-        model = ws.example(name)
-    elif os.path.exists(name) or "." in name:
-        model = ws.load(name, options.dialect)
-    else:
-        meant = nearest(name, DESCRIPTIONS)
-        raise ws.Error(
-            f"'{name}' is neither a file nor an example; "
-            + (f"did you mean '{meant}'?" if meant else "try `worldsum examples`")
-        )
+        return ws.example(name)
+    if os.path.exists(name) or "." in name:
+        return ws.load(name, dialect)
+    meant = nearest(name, DESCRIPTIONS)
+    hint = f"did you mean '{meant}'?" if meant else "try `worldsum examples`"
+    raise ws.Error(f"'{name}' is neither a file nor an example; {hint}")
+
+
+def model_of(options: Namespace) -> Model:
+    """With what is done and observed built in, but not what is `--given`."""
+    model = model_named(options.model, options.dialect)
     if options.causal or options.do:
         if not isinstance(model, ws.BayesNet):
             raise ws.Error(f"--causal and --do need a Bayesian network, and this is a {model.kind}")

@@ -10,7 +10,7 @@ from typing import Unpack
 
 from worldsum.errors import Error, listing
 from worldsum.explain.questions import with_share_of_time
-from worldsum.factors.links import ancestors, children_of
+from worldsum.factors.links import Arrows, ancestors
 from worldsum.inference.evidence import evidence_from
 from worldsum.models.bayes import BayesNet
 from worldsum.models.model import Model, Options
@@ -18,8 +18,11 @@ from worldsum.models.numeric import Quantity, weighted_sum
 from worldsum.models.states import State
 from worldsum.models.vocabulary import Given, Names, without_pandas
 from worldsum.runtime.budget import whole_number
+from worldsum.runtime.collector import not_collecting
 
 Setting = str | Mapping[str, State]
+
+_FAR = -1  # one node for many
 
 
 def average_effect(
@@ -49,7 +52,7 @@ def average_effect(
     evidence = evidence if values else evidence.merged(net._read_query(outcome)[2])
     seen = set(evidence.states).union(*evidence.groups())
     set_ones = [*states, *evidence_from([words.event(without_pandas(against))]).states]
-    if after := sorted(seen & ancestors(children_of(net._parents), set_ones)):
+    if after := sorted(seen & ancestors(net._arrows.children, set_ones)):
         raise Error(
             f"the evidence on {listing([words.names[variable] for variable in after])} is on the cause or something "
             "that it affects, so the two sides would be different groups and their difference no effect; for one side, "
@@ -80,14 +83,24 @@ def adjustment_sets(
         raise Error("the cause and the outcome must each be one or more variables, with none in both")
     if net._has_evidence():
         raise Error("adjustment sets are for the whole population, so ask the network without its evidence")
-    back = [[parent for parent in parents if parent not in causes] for parents in net._parents]
-    links: dict[int, set[int]] = {node: set() for node in ancestors(back, causes | outcomes)}
-    for child in links:
-        for node in (family := {child, *back[child]}):
-            links[node] |= family - {node}
-    barred = unseen | outcomes | ancestors(children_of(net._parents), causes)
+    links = _back_doors(net._arrows, causes, outcomes)
+    barred = unseen | outcomes | ancestors(net._arrows.children, causes)
     found = sorted(islice(_separators(links, causes, outcomes, barred), most), key=lambda nodes: (len(nodes), nodes))
     return [tuple(words.names[node] for node in nodes) for nodes in found]
+
+
+@not_collecting()
+def _back_doors(arrows: Arrows, causes: set[int], outcomes: set[int]) -> dict[int, set[int]]:
+    """The moral graph of their ancestors, in which a set closes every back-door path if it separates the two."""
+    back = list(arrows.parents)  # without the arrows out of the cause
+    for child in set[int]().union(*(arrows.children[cause] for cause in causes)):
+        back[child] = tuple(parent for parent in back[child] if parent not in causes)
+    links: dict[int, set[int]] = {node: set() for node in ancestors(back, causes | outcomes)}
+    for child, around in links.items():
+        around.update(back[child])
+        for parent in back[child]:
+            links[parent].update(back[child], [child])
+    return links
 
 
 def _separators(links: dict[int, set[int]], a: set[int], b: set[int], barred: set[int]) -> Iterator[list[int]]:
@@ -103,12 +116,19 @@ def _separators(links: dict[int, set[int]], a: set[int], b: set[int], barred: se
             pending += fresh & allowed
         return inside, border
 
-    everything, seen = set(links), set[frozenset[int]]()
+    # What barred nodes join to `b` is on its side of every separator. That is often most of the graph.
+    far, near = spread(b, barred)
+    if not far.isdisjoint(a):
+        return
+    links = {node: links[node] - far for node in links.keys() - far} | {_FAR: near}
+    for node in near:
+        links[node].add(_FAR)
+    everything, barred, seen = set(links), barred | {_FAR}, set[frozenset[int]]()
     queue: list[tuple[int, list[int]]] = []
 
     def push_beyond(side: set[int]) -> None:
         side, border = spread(side, barred)
-        if side.isdisjoint(b) and (separator := frozenset(spread(b, everything - border)[1])) not in seen:
+        if _FAR not in side and (separator := frozenset(spread({_FAR}, everything - border)[1])) not in seen:
             seen.add(separator)
             heappush(queue, (len(separator), sorted(separator)))
 

@@ -13,9 +13,10 @@ import numpy as np
 from worldsum.errors import Error, TooLarge
 from worldsum.explain.tables import Tables
 from worldsum.factors.graph import GraphBuilder
-from worldsum.grounding.theory import HARD
+from worldsum.grounding.theory import HARD, Rule
+from worldsum.grounding.typed import Apply, Connect, Node, Typed
 from worldsum.logic.propositions import Test
-from worldsum.logic.syntax import atom_text, quoted, spelled
+from worldsum.logic.syntax import Source, atom_text, quoted, spelled
 from worldsum.logic.tokens import name_text
 from worldsum.logic.writing import proposition_text
 from worldsum.models.bayes import BayesNet
@@ -24,9 +25,10 @@ from worldsum.models.logical import LogicalModel, MarkovLogic
 from worldsum.models.markov import MarkovNet, Potential
 from worldsum.models.model import Model
 from worldsum.models.noisy import Noisy
-from worldsum.models.states import BOOLEAN
+from worldsum.models.states import BOOLEAN, States
 from worldsum.models.vocabulary import Vocabulary
 from worldsum.runtime.arrays import Floats
+from worldsum.runtime.collector import not_collecting
 
 _LARGEST_LOG = 700.0  # of one entry of a potential
 _MOST_COPIES = 1_000
@@ -45,8 +47,11 @@ def to_markov_net(model: Model) -> MarkovNet:
     A potential stands for each table, or for the ground rules over each set of atoms. A noisy node or a ground
     rule that is too wide for one table gains helper variables, `_1`, `_2`, ..., which sum out.
     """
-    if isinstance(model, MarkovNet):
-        return model
+    return model if isinstance(model, MarkovNet) else _as_potentials(model)
+
+
+@not_collecting()
+def _as_potentials(model: Model) -> MarkovNet:
     words = model._vocabulary
     sizes, tables = _network_tables(model) if isinstance(model, BayesNet) else _ground_tables(model)
     states = dict(words.labels.items())
@@ -77,8 +82,7 @@ def to_markov_logic(model: Model, weight: float | Sequence[float] | None = None)
     net = to_markov_net(model)
     if (entries := sum(potential.table.size for potential in net.potentials)) > _MOST_PARTS:
         raise TooLarge(f"this would be {entries:,} rules, and the limit is {_MOST_PARTS:,}")
-    words = net._vocabulary
-    rules = MarkovLogic([*_declarations(words), *_rules(net)])
+    rules = _as_rules(net)
     return _observed(rules, net) if net._has_evidence() else rules
 
 
@@ -108,10 +112,9 @@ def _ground_tables(model: Model) -> tuple[list[int], list[_Table]]:
             np.log(weights[variable - named]) for variable, weights in model._evidence.weights if variable >= named
         ]
     constant = graph.log_constant + sum(decided)
-    factors: list[tuple[list[int], Floats]] = (
-        [([], np.array(constant))] if constant == -np.inf or abs(constant) <= _LARGEST_LOG * _MOST_COPIES else []
-    )
-    factors += [(graph.scope(factor).tolist(), graph.log_values[graph.entries(factor)]) for factor in range(len(graph))]
+    factors = [(graph.scope(factor).tolist(), graph.log_values[graph.entries(factor)]) for factor in range(len(graph))]
+    if constant == -np.inf or abs(constant) <= _LARGEST_LOG * _MOST_COPIES:
+        factors.insert(0, ([], np.array(constant)))
     tables = []
     for scope, logs in factors:
         if logs.any() and not (scope and scope[0] in stand_ins):
@@ -154,14 +157,42 @@ def _literal(words: Vocabulary, variable: int, state: int) -> str:
     return name if state == states.true else f"not {name}"
 
 
-def _rules(net: MarkovNet) -> Iterator[str]:
+@not_collecting()
+def _as_rules(net: MarkovNet) -> MarkovLogic:
+    """Only the declarations are parsed, since that takes far longer than making each rule."""
+    lines = list(_declarations(net._vocabulary))
+    declared, rules = MarkovLogic(lines), []
+    offset = len(declared._theory.source.text) + 1
+    for weight, text, body in _entries(net):
+        rules.append(Rule(Typed(body, (), (), (), ()), weight, text, offset))
+        lines.append(f"{text}." if weight == HARD else f"{weight!r} {text}")
+        offset += len(lines[-1]) + 1
+    theory = declared._theory._replace(source=Source("\n".join(lines), "rules"), rules=tuple(rules))
+    return declared._rebuilt(_theory=theory)
+
+
+def _entries(net: MarkovNet) -> Iterator[tuple[float, str, Node]]:
+    """The weight and the formula of each entry but the ones, as text and as it would be parsed."""
     words = net._vocabulary
+    texts = [
+        [_literal(words, variable, at) for at in range(len(states))] for variable, states in enumerate(words.states)
+    ]
+    nodes = [_literal_nodes(name, states) for name, states in zip(words.names, words.states)]
     for scope, potential in zip(net._scopes(), net.potentials):
-        choices = [[_literal(words, variable, at) for at in range(len(words.states[variable]))] for variable in scope]
-        for literals, entry in zip(product(*choices), potential.table.ravel().tolist()):
-            formula = " and ".join(literals) or "true"
-            if entry != 1:
-                yield f"{math.log(entry)!r} {formula}" if entry else f"not ({formula})."
+        cells = zip(product(*map(texts.__getitem__, scope)), product(*map(nodes.__getitem__, scope)))
+        for entry, (its_texts, parts) in zip(potential.table.ravel().tolist(), cells):
+            text = " and ".join(its_texts) or "true"
+            body: Node = Connect("and", parts) if len(parts) > 1 else parts[0] if parts else True
+            if entry == 0:
+                yield HARD, f"not ({text})", Connect("not", (body,))
+            elif entry != 1:
+                yield math.log(entry), text, body
+
+
+def _literal_nodes(name: str, states: States) -> list[Node]:
+    if states.true is None:
+        return [Apply(name, (text,)) for text in states.texts]
+    return [Apply(name, ()) if at == states.true else Connect("not", (Apply(name, ()),)) for at in range(len(states))]
 
 
 def _observed(rules: MarkovLogic, net: MarkovNet) -> MarkovLogic:

@@ -13,14 +13,15 @@ from worldsum.errors import Error
 from worldsum.explain.questions import Question, with_share_of_time
 from worldsum.explain.rankings import Ranking
 from worldsum.explain.sections import Section, shown
-from worldsum.inference.outcomes import EXACT, joined_methods
+from worldsum.inference.outcomes import joined_methods
 from worldsum.logic.propositions import Test
+from worldsum.models.answers import Marginals
 from worldsum.models.atom_sets import AtomSet
 from worldsum.models.logical import LogicalModel
 from worldsum.models.model import Model, Options
 from worldsum.models.numeric import Probability, error_or_nan
 from worldsum.models.vocabulary import Given, Names, name_list
-from worldsum.runtime.arrays import starts_of
+from worldsum.runtime.arrays import Floats, starts_of
 
 _ROUNDING = 1e-14  # bits: less than this is the noise of floats
 
@@ -52,30 +53,17 @@ def what_next(
     possible = [(case, share) for case, share in zip(cases, shares) if share > 0]
     answers = [model.marginals(candidates, [*given, case], **settings) for case, _ in possible]
 
-    names = list(answers[0])
-    sizes = [2] * len(names) if isinstance(model, LogicalModel) else [len(model.variables[name]) for name in names]
-    firsts = starts_of(sizes)[:-1]
-    chances = np.array([share for _, share in possible])
-    conditional = np.array([answer.array for answer in answers])  # (the target's states, the states of all candidates)
-    mixed = chances @ conditional
-    with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.where((conditional > 0) & (mixed > 0), np.log2(conditional) - np.log2(mixed), 0.0)
-    divergences = np.add.reduceat(conditional * logs, firsts, axis=1)
-    bits = chances @ divergences
-    bits[bits < _ROUNDING] = 0.0
-    errors, methods = None, [answer.method for answer in (*answers, *shares) if not answer.exact]
-    if methods:  # to first order in each error, and to second where the first vanishes, near independence
-        spreads = np.array([answer.errors for answer in answers])
-        cells = spreads * np.abs(logs) + spreads**2 / np.maximum(mixed, spreads + 1e-300) / math.log(2)
-        of_target = np.array([error_or_nan(share) for _, share in possible])
-        errors = chances @ np.add.reduceat(cells, firsts, axis=1) + of_target @ np.abs(divergences - bits)
-        errors = np.minimum(errors, np.log2(np.minimum(sizes, len(cases))))  # nothing can tell more than that
+    names, labels = list(answers[0]), model._vocabulary.labels
+    sizes = [2] * len(names) if isinstance(model, LogicalModel) else [len(labels[name]) for name in names]
+    methods = [answer.method for answer in (*answers, *shares) if not answer.exact]
+    bits, errors = _information([share for _, share in possible], answers, sizes)
+    errors = np.minimum(errors, np.log2(np.minimum(sizes, len(cases))))  # nothing can tell more than that
 
     words = question.model._vocabulary
     known = question.known | ({target} if is_variable else set())
     known |= {words.names[question.event.variable]} if isinstance(question.event, Test) else set()
     kept = np.array([name not in known for name in names], bool)
-    doubt = -float(chances @ np.log2(chances))
+    doubt = -sum(share * math.log2(share) for _, share in possible)
     heading = Section(
         f"What would tell most about {target}",
         [f"Learning it outright would give {'about ' * bool(methods)}{shown(doubt, 3 if methods else 6)} bits."],
@@ -86,9 +74,28 @@ def what_next(
         list(compress(names, kept)),
         {"bits": bits[kept]},
         bits[kept],
-        None if errors is None else errors[kept],
-        joined_methods(methods) if methods else EXACT,
+        errors[kept] if methods else None,
+        joined_methods(methods),
     )
+
+
+def _information(
+    shares: Sequence[Probability], answers: Sequence[Marginals], sizes: list[int]
+) -> tuple[Floats, Floats]:
+    """The bits of each candidate and their errors, from each case of the target: its share and its marginals."""
+    firsts, chances = starts_of(sizes)[:-1], np.array(shares)
+    conditional = np.array([answer.array for answer in answers])  # (the target's cases, the states of all candidates)
+    mixed = chances @ conditional
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.where((conditional > 0) & (mixed > 0), np.log2(conditional) - np.log2(mixed), 0.0)
+    divergences = np.add.reduceat(conditional * logs, firsts, axis=1)
+    bits = chances @ divergences
+    bits[bits < _ROUNDING] = 0.0
+    # To first order in each error, and to second where the first vanishes, near independence.
+    spreads = np.array([answer.errors for answer in answers])
+    cells = spreads * np.abs(logs) + spreads**2 / np.maximum(mixed, spreads + 1e-300) / math.log(2)
+    of_target = np.array(list(map(error_or_nan, shares)))
+    return bits, chances @ np.add.reduceat(cells, firsts, axis=1) + of_target @ np.abs(divergences - bits)
 
 
 def _unknown(model: Model) -> list[str] | None:

@@ -1,11 +1,10 @@
-"""Reasons as sections of text and tables, and those as plain text or HTML."""
+"""Sections of sentences and tables, and those as plain text, HTML or JSON."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from html import escape
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from unicodedata import east_asian_width
 
@@ -41,9 +40,7 @@ def as_text(sections: Sequence[Section]) -> str:
 
 
 def as_html(sections: Sequence[Section]) -> str:
-    # The classes keep Jupyter from reading the text between two dollar signs as TeX.
-    inside = "".join(piece for section in sections for piece in _html(section))
-    return f'<div class="worldsum-explanation tex2jax_ignore mathjax_ignore">{inside}</div>'
+    return framed("".join(map(_html, sections)), "worldsum-explanation ")
 
 
 def shown(value: str | float, digits: int = 6) -> str:
@@ -69,28 +66,50 @@ def plain(value: Any) -> Any:
     return (float(value) if math.isfinite(value) else None) if isinstance(value, float) else value
 
 
-def _lines(section: Section) -> Iterator[str]:
-    yield shown(section.title)
-    yield from (f"  {shown(line)}" for line in section.before)
-    rows = [list(map(shown, row)) for row in (section.headers, *section.rows) if row and section.rows]
+def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A line for each row, with the cells in columns."""
     widths = [max(map(_width, column)) for column in zip(*rows)]
     for row in rows:
-        yield "".join(f"  {cell}{' ' * (width - _width(cell))}" for cell, width in zip(row, widths)).rstrip()
-    yield from (f"  {shown(line)}" for line in section.after)
+        yield "  ".join([cell + " " * (width - _width(cell)) for cell, width in zip(row, widths)]).rstrip()
+
+
+def html_text(value: str | float) -> str:
+    from html import escape  # a millisecond that a small command would notice
+
+    return escape(shown(value))
+
+
+def html_table(headers: Sequence[str], rows: Iterable[Iterable[str]], attributes: str = "") -> str:
+    """The cells of the rows are HTML already. Each cell gets the `attributes`."""
+
+    def line(tag: str, cells: Iterable[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}{attributes}>{cell}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', map(html_text, headers))}</thead><tbody>{body}</tbody></table>"
+
+
+def framed(html: str, classes: str = "") -> str:
+    """The classes keep Jupyter from reading the text between two dollar signs as TeX."""
+    return f'<div class="{classes}tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _lines(section: Section) -> Iterator[str]:
+    title, before, headers, rows, after = section
+    table = aligned([list(map(shown, row)) for row in (headers, *rows) if row and rows])
+    yield shown(title)
+    yield from (f"  {line}" for line in (*map(shown, before), *table, *map(shown, after)))
 
 
 def _width(text: str) -> int:
     """In a terminal, where a Chinese character fills two places."""
-    return len(text) + sum(east_asian_width(letter) in "WF" for letter in text)
+    return len(text) if text.isascii() else len(text) + sum(east_asian_width(letter) in "WF" for letter in text)
 
 
-def _html(section: Section) -> Iterator[str]:
-    def each(tag: str, cells: Sequence[str | float]) -> str:
-        return "".join(f"<{tag}>{escape(shown(cell))}</{tag}>" for cell in cells)
+def _html(section: Section) -> str:
+    def paragraphs(lines: Sequence[str]) -> str:
+        return "".join(f"<p>{html_text(line)}</p>" for line in lines)
 
-    yield each("h4", [section.title]) + each("p", section.before)
-    if section.rows:
-        yield f"<table><thead><tr>{each('th', section.headers)}</tr></thead><tbody>"
-        yield from (f"<tr>{each('td', row)}</tr>" for row in section.rows)
-        yield "</tbody></table>"
-    yield each("p", section.after)
+    title, before, headers, rows, after = section
+    table = html_table(headers, (map(html_text, row) for row in rows)) if rows else ""
+    return f"<h4>{html_text(title)}</h4>{paragraphs(before)}{table}{paragraphs(after)}"

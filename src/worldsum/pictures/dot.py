@@ -24,6 +24,8 @@ def to_dot(scene: Scene) -> str:
 
 def _attributes(card: Card) -> str:
     border, colour = COLOURS[card.mark]
+    if not (card.bars or card.mark or card.hidden):
+        return f'color="{border}", label=<<b>{_text(card.title) or " "}</b>>'
     tags = ", ".join(filter(None, [card.mark, f"+{card.hidden:,} linked" * bool(card.hidden)]))
     tags = tags and f' <font color="{border if card.mark else FAINT}">({tags})</font>'
     title = f'<tr><td colspan="3" align="left"><b>{_text(card.title) or " "}</b>{tags}</td></tr>'

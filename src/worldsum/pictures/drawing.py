@@ -10,9 +10,9 @@ from worldsum.models.model import Model, Options, Path
 from worldsum.models.vocabulary import Given, Names
 from worldsum.pictures.dot import to_dot
 from worldsum.pictures.graph import Graph
-from worldsum.pictures.scene import Scene, scene_of
+from worldsum.pictures.scene import Scene, scene_of, with_bars
 from worldsum.pictures.svg import to_svg
-from worldsum.runtime.budget import whole_number
+from worldsum.runtime.budget import budget_from, whole_number
 
 _FORMATS = {".svg": "svg", ".dot": "dot", ".gv": "dot"}
 
@@ -55,18 +55,26 @@ def draw(
     *,
     around: Names | None = None,
     depth: int = 2,
+    bars: bool = True,
     **options: Unpack[Options],
 ) -> Picture:
     """The graph, with bars for each variable's probabilities and the evidence marked.
 
     With `path`, it is also saved as .svg or .dot. `around` names variables, atoms or predicates: only those are drawn,
     with the nearest of the variables within `depth` links. A large model is always drawn in part.
+    `bars=False` gives just the graph, which needs no probabilities.
     """
     if path is not None:
         format_of(path)
-    depth, observed, graph = whole_number("depth", depth), model._with_given(given).states, Graph(model)
-    shown = graph.part([] if around is None else graph.find(around), depth, observed)
-    picture = Picture(scene_of(model, graph, shown, given, options))
+    budget_from(options)  # a mistake in them shows even if they are not needed
+    depth, evidence, graph = whole_number("depth", depth), model._with_given(given), Graph(model)
+    shown = graph.part([] if around is None else graph.find(around), depth, evidence.states)
+    scene = scene_of(model, graph, shown, given)
+    if bars:
+        scene = with_bars(scene, model, given, options)
+    elif not evidence.is_empty():
+        model.entails("true", given, **options)  # which refuses impossible evidence
+    picture = Picture(scene)
     if path is not None:
         picture.save(path)
     return picture

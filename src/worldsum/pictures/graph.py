@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
+
+import numpy as np
 
 from worldsum.errors import Error, TooLarge
 from worldsum.grounding.facts import UNKNOWN, Facts
@@ -26,26 +27,24 @@ class Graph:
     """Arrows from parent to child, or lines between the variables of each potential or ground rule."""
 
     def __init__(self, model: Model) -> None:
-        self._words = model._vocabulary
-        self.count = len(self._words.names)
-        parents, groups = _before_facts(model)._structure()
-        arrows = [(parent, child) for child, some in enumerate(parents) for parent in some]
-        self.is_directed = not groups
-        self._groups = defaultdict(list)
-        for group in [*arrows, *groups]:
-            for variable in group if len(group) > 1 else ():
-                self._groups[variable].append(tuple(group))
+        self._words, arrows = model._vocabulary, _before_facts(model)._arrows
+        self.count, self._parents, self._children = arrows.count, arrows.parents, arrows.children
+        self.is_directed = len(arrows.parents) == arrows.count  # any further node is the child of a group
 
     def neighbours(self, variable: int) -> set[int]:
-        return set().union(*self._groups.get(variable, ())) - {variable}
+        found = set(self._parents[variable])
+        for child in self._children[variable]:
+            found.update(self._parents[child] if child >= self.count else (child,))
+        return found - {variable}
 
     def links(self, shown: Collection[int]) -> list[Link]:
-        members, links = set(shown), set[Link]()
-        for group in {group for variable in members for group in self._groups.get(variable, ())}:
-            inside = [variable for variable in group if variable in members]
-            links.update(combinations(inside if self.is_directed else sorted(inside), 2))
-            if len(links) > MOST_LINKS:
-                raise TooLarge(f"a picture holds at most {MOST_LINKS:,} links; draw around fewer variables")
+        members = set(shown)
+        links = {(parent, child) for child in members for parent in self._parents[child] if parent in members}
+        for group in {child for variable in members for child in self._children[variable] if child >= self.count}:
+            if len(links) <= MOST_LINKS:
+                links.update(combinations(sorted(members.intersection(self._parents[group])), 2))
+        if len(links) > MOST_LINKS:
+            raise TooLarge(f"a picture holds at most {MOST_LINKS:,} links; draw around fewer variables")
         return sorted(links)
 
     def find(self, names: Names) -> list[int]:
@@ -65,10 +64,18 @@ class Graph:
         if not around:
             if self.count <= MOST_WHOLE:
                 return list(range(self.count))
-            linked = list(islice(filter(self._groups.__contains__, observed), MOST_NEAR))
-            hub = max(self._groups, key=lambda variable: len(self._groups[variable]), default=None)
-            around, depth = linked or (range(MOST_NEAR) if hub is None else [hub]), MOST_NEAR
+            linked = (variable for variable in observed if variable < self.count and self.neighbours(variable))
+            around, depth = list(islice(linked, MOST_NEAR)) or self._hub(), MOST_NEAR
         return sorted({*around, *islice(self._outwards(set(around), depth), MOST_NEAR)})
+
+    def _hub(self) -> Collection[int]:
+        """The variable in most arrows and groups, or if nothing is linked, the first few."""
+        if self.is_directed:
+            ties = np.add(list(map(len, self._parents)), list(map(len, self._children)))
+        else:
+            groups = (group for group in self._parents[self.count :] if len(group) > 1)
+            ties = np.bincount(np.fromiter(chain.from_iterable(groups), np.int64))
+        return [int(ties.argmax())] if ties.any() else range(MOST_NEAR)
 
     def _outwards(self, ring: set[int], depth: int) -> Iterator[int]:
         seen = set(ring)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from html import escape
 from itertools import islice
 
-from worldsum.errors import Error, printable
+from worldsum.errors import Error, TooLarge
+from worldsum.explain.sections import framed, html_table, html_text
 from worldsum.models.answers import BestWorld, Distribution, Joint, Marginals, World
 from worldsum.models.logical import LogicalModel, MarkovLogic
 from worldsum.models.model import Model
@@ -22,28 +22,35 @@ Row = Sequence[str | Probability]
 
 
 def model_html(model: Model) -> str:
-    parts = [f"<p><b>{_text(repr(model)[1:-1])}</b></p>"]
+    rules = ""
     if isinstance(model, MarkovLogic):
         weights = ("none yet" if w is None else "hard" if w == math.inf else f"{w:.6g}" for w in model.weights)
-        parts.append(_table(["weight", "rule"], zip(weights, model.rules), len(model.rules)))
+        rules = _table(["weight", "rule"], zip(weights, model.rules), len(model.rules))
     elif isinstance(model, LogicalModel):
-        parts.append(_table(["rule"], zip(model.rules), len(model.rules)))
+        rules = _table(["rule"], zip(model.rules), len(model.rules))
+    return framed(f"<p><b>{html_text(repr(model)[1:-1])}</b></p>{rules}{_picture(model)}")
+
+
+def _picture(model: Model) -> str:
     if len(model._vocabulary.states) > MOST_WHOLE:
-        return _framed(*parts, _note("Too large to draw whole: use draw(around=...)."))
+        return _note("Too large to draw whole: use draw(around=...).")
     try:
-        picture = draw(model, method="exact", seconds=_SECONDS).svg
+        try:
+            picture, note = draw(model, method="exact", seconds=_SECONDS), ""
+        except TooLarge:
+            picture, note = draw(model, bars=False, seconds=_SECONDS), "Its probabilities take longer: use draw()."
     except Error as error:
-        return _framed(*parts, _note(f"Not drawn: {str(error).splitlines()[0]}"))
-    return _framed(*parts, picture.replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1))
+        return _note(f"Not drawn: {str(error).splitlines()[0]}")
+    return picture.svg.replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1) + _note(note)
 
 
 def answer_html(answer: Answer) -> str | None:
     """None leaves it to `repr`."""
     note = caveat(answer)
     if isinstance(answer, Probability):
-        body = f"<code>{_text(repr(answer))}</code> {_bar(answer)}"
+        body = f"<code>{html_text(repr(answer))}</code> {_bar(answer)}"
     elif isinstance(answer, float):
-        body = f"<code>{_text(repr(answer))}</code>"
+        body = f"<code>{html_text(repr(answer))}</code>"
         if isinstance(answer, LogZ) and not answer.exact:
             note += " For certain, it is between {:.10g} and {:.10g}.".format(*answer.bounds)
     elif isinstance(answer, Distribution):
@@ -65,22 +72,17 @@ def answer_html(answer: Answer) -> str | None:
     if isinstance(answer, BestWorld):
         note = f"Log weight {answer.log_weight:.6g}."
         note += "" if answer.exact else f" The best found; none is above {answer.upper_bound:.6g}."
-    return _framed(body, _note(note), _note(closed_note(answer.closed)))
+    return framed(body + _note(note) + _note(closed_note(answer.closed)))
 
 
 def _table(headers: Sequence[str], rows: Iterable[Row], count: int) -> str:
-    def line(tag: str, cells: Row) -> str:
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{_cell(cell)}</{tag}>' for cell in cells) + "</tr>"
-
-    body = "".join(line("td", row) for row in islice(rows, _MOST_ROWS))
+    cells = (map(_cell, row) for row in islice(rows, _MOST_ROWS))
     rest = _note(f"And {count - _MOST_ROWS:,} more rows.") if count > _MOST_ROWS else ""
-    return f"<table><thead>{line('th', headers)}</thead><tbody>{body}</tbody></table>{rest}"
+    return html_table(headers, cells, ' style="text-align:left"') + rest
 
 
 def _cell(cell: str | Probability) -> str:
-    if isinstance(cell, str):
-        return _text(cell)
-    return f"{_bar(cell)} {_text(f'{cell:.6g}' if cell.exact else repr(cell))}"
+    return html_text(cell) if isinstance(cell, str) else f"{_bar(cell)} {html_text(cell)}"
 
 
 def _bar(share: float) -> str:
@@ -92,13 +94,4 @@ def _bar(share: float) -> str:
 
 
 def _note(text: str) -> str:
-    return text and f'<p style="opacity:.75">{_text(text)}</p>'
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))
-
-
-def _framed(*parts: str) -> str:
-    """The classes keep MathJax from reading dollar signs in names."""
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return text and f'<p style="opacity:.75">{html_text(text)}</p>'

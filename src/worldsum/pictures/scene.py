@@ -35,46 +35,53 @@ class Card(NamedTuple):
     variable: int
     name: str
     title: str
-    states: Sequence[str]
-    bars: list[Bar]
     mark: str  # OBSERVED, SET, WEIGHED or nothing
     hidden: int  # how many of its neighbours are not drawn
     position: tuple[float, float] | None
+    states: Sequence[str] = ()
+    bars: Sequence[Bar] = ()
 
 
 class Scene(NamedTuple):
     cards: list[Card]
     links: list[Link]  # between places in `cards`
     is_directed: bool
-    exact: bool
     notes: list[str]
+    exact: bool = True
 
 
-def scene_of(model: Model, graph: Graph, shown: Sequence[int], given: Given, options: Options) -> Scene:
-    """`graph` may be that of the model before `do`, so that the picture keeps its shape."""
-    words, evidence = model._vocabulary, model._with_given(given)
-    names = [words.names[variable] for variable in shown]
+def scene_of(model: Model, graph: Graph, shown: Sequence[int], given: Given) -> Scene:
+    """Cards with no bars yet. `graph` may be that of the model before `do`, so that the picture keeps its shape."""
+    words, evidence, titles, positions = model._vocabulary, model._with_given(given), model._titles, model._positions
     places = {variable: place for place, variable in enumerate(shown)}
     links = [(places[tail], places[head]) for tail, head in graph.links(shown)]
-    marginals, marks = model.marginals(names, given, **options), _marks(model, evidence, shown)
-    cards = []
-    for variable, name in zip(shown, names):
-        states, mark = [printable(text) for text in words.states[variable].texts], marks.get(variable, "")
-        subject = name if isinstance(model, LogicalModel) else spelled(name)
-        bars = _bars(printable(subject), states, marginals[name], mark in (OBSERVED, SET))
-        title, hidden = model.titles.get(name, "").strip() or name, len(graph.neighbours(variable) - places.keys())
-        title = printable(" ".join(title.split()))
-        cards.append(Card(variable, printable(name), title, states, bars, mark, hidden, model.positions.get(name)))
-    notes = [caveat(marginals)]
-    if len(shown) < graph.count:
+    marks, is_whole, cards, notes = _marks(model, evidence, shown), len(shown) == graph.count, [], []
+    for variable in shown:
+        name = words.names[variable]
+        title = printable(" ".join((titles.get(name, "").strip() or name).split()))
+        hidden = 0 if is_whole else len(graph.neighbours(variable).difference(places))
+        cards.append(Card(variable, printable(name), title, marks.get(variable, ""), hidden, positions.get(name)))
+    if not is_whole:
         notes.append(f"Showing {len(shown):,} of {graph.count:,} variables.")
     if elsewhere := sum(variable not in places for variable in evidence.states):
         notes.append(f"Observed and not shown: {elsewhere:,}.")
-    notes.append(printable(closed_note(marginals.closed)))
-    return Scene(cards, links, graph.is_directed, marginals.exact, list(filter(None, notes)))
+    return Scene(cards, links, graph.is_directed, notes)
 
 
-def percent(share: Probability, is_certain: bool = False) -> str:
+def with_bars(scene: Scene, model: Model, given: Given, options: Options) -> Scene:
+    words, cards = model._vocabulary, []
+    names = [words.names[card.variable] for card in scene.cards]
+    marginals = model.marginals(names, given, **options)
+    for card, name in zip(scene.cards, names):
+        states = list(map(printable, words.states[card.variable].texts))
+        subject = printable(name if isinstance(model, LogicalModel) else spelled(name))
+        bars = _bars(subject, states, marginals[name], card.mark in (OBSERVED, SET))
+        cards.append(card._replace(states=states, bars=bars))
+    notes = filter(None, [caveat(marginals), *scene.notes, printable(closed_note(marginals.closed))])
+    return scene._replace(cards=cards, notes=list(notes), exact=marginals.exact)
+
+
+def _percent(share: Probability, is_certain: bool) -> str:
     """Only the impossible is 0%, and only the certain 100%. An error is rounded up."""
     if not share.exact:
         error = "?" if share.error is None else f"{math.ceil(share.error * 1000) / 10:.1f}"
@@ -87,7 +94,7 @@ def percent(share: Probability, is_certain: bool = False) -> str:
 def figures(shares: Sequence[Probability]) -> list[str]:
     """The percentages of one distribution."""
     is_certain = sum(share.log > -math.inf for share in shares) == 1 and all(share.exact for share in shares)
-    return [percent(share, is_certain) for share in shares]
+    return [_percent(share, is_certain) for share in shares]
 
 
 def _marks(model: Model, evidence: Evidence, shown: Sequence[int]) -> Mapping[int, str]:

@@ -55,7 +55,8 @@ def _title(card: Card) -> list[str]:
 def _size(card: Card, exact: bool) -> Point:
     """It does not depend on the probabilities, so new evidence moves nothing."""
     states = [*map(shortened, card.states), *[f"{len(card.states):,} others"] * (len(card.states) > MOST_BARS)]
-    row = max(width_of(text, _TEXT) for text in states) + width_of(">99.9%" if exact else "≈100.0% ±100.0", _TEXT) + 14
+    figure = width_of(">99.9%" if exact else "≈100.0% ±100.0", _TEXT)
+    row = max((width_of(text, _TEXT) for text in states), default=0) + figure + 14
     title = max(width_of(line, _TITLE * _BOLD) for line in _title(card)) + 8 + _MARK
     width = math.ceil(max(row, title, 116) / 2 + _PADDING) * 2
     return width, _LINE * len(_title(card)) + _ROW * len(card.bars) + 2 * _PADDING + 2

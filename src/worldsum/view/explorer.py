@@ -10,10 +10,10 @@ from worldsum.errors import Error, printable
 from worldsum.explain.sections import shown
 from worldsum.models.bayes import BayesNet
 from worldsum.models.model import Model, Options
-from worldsum.models.numeric import caveat
+from worldsum.models.numeric import Probability, caveat
 from worldsum.models.vocabulary import find_name
 from worldsum.pictures.graph import Graph
-from worldsum.pictures.scene import scene_of
+from worldsum.pictures.scene import scene_of, with_bars
 from worldsum.pictures.svg import to_svg
 from worldsum.runtime.budget import whole_number
 from worldsum.runtime.cache import Cache
@@ -72,13 +72,13 @@ class Explorer:
 
     def probability(self, request: Mapping[str, Any]) -> Reply:
         model, given = self._conditioned(self._state(request))
-        answer = model.prob(request.get("query", ""), given, **self._options)
-        text = shown(answer, 6 if answer < 0.99999 else 15)
-        return {"probability": answer, "text": text, "note": caveat(answer)}
+        return _headline(model.prob(request.get("query", ""), given, **self._options))
 
     def explanation(self, request: Mapping[str, Any]) -> Reply:
+        """With a headline of its own, since an estimate differs from one call to the next."""
         model, given = self._conditioned(self._state(request))
-        return {"html": model.explain(request.get("query", ""), given, **self._options)._repr_html_()}
+        found = model.explain(request.get("query", ""), given, **self._options)
+        return {"html": found._repr_html_(), **_headline(found.probability)}
 
     def search(self, request: Mapping[str, Any]) -> Reply:
         text, numbers, titles = str(request.get("text", "")).strip(), self._words.numbers, self._model.titles
@@ -96,7 +96,7 @@ class Explorer:
             return reply
         model, given = self._conditioned(state)
         part = self._graph.part(state.around, self._depth) if state.around else self._default
-        scene = scene_of(model, self._graph, part, given, self._options)
+        scene = with_bars(scene_of(model, self._graph, part, given), model, given, self._options)
         labels = [f"do({self._label(each)})" if each.is_set else self._label(each) for each in state.findings]
         reply = {"state": state._asdict(), "labels": labels, "notes": scene.notes, "svg": to_svg(scene, False)}
         return self._pictures.keep(state, reply)
@@ -117,8 +117,6 @@ class Explorer:
 
         model, done = self._model, tuple(each for each in state.findings if each.is_set)
         if done:
-            if not isinstance(model, BayesNet):
-                raise Error(f"`do` needs a causal Bayesian network, and this is a {model.kind}")
             model = self._intervened.get(done) or self._intervened.keep(done, model.do(assignment(True)))
         return model, [part for part in (assignment(False), *state.formulas) if part]
 
@@ -149,3 +147,7 @@ class Explorer:
             else:
                 formulas.append(formula)
         return State(tuple(findings.values()), tuple(formulas), state.around)
+
+
+def _headline(answer: Probability) -> Reply:
+    return {"probability": answer, "text": shown(answer, 6 if answer < 0.99999 else 15), "note": caveat(answer)}

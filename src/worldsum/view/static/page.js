@@ -125,6 +125,12 @@ function answer() {
   findProbability();
 }
 
+function headline(reply) {
+  $("probability").textContent = reply.text;
+  $("caveat").textContent = reply.note;
+  $("gauge").style.width = `${100 * reply.probability}%`;
+}
+
 const findProbability = latest(async (isCurrent) => {
   const reply = query ? await call("probability", { state, query }) : {};
   if (!isCurrent()) return;
@@ -132,9 +138,7 @@ const findProbability = latest(async (isCurrent) => {
   $("fault").textContent = reply.error ?? "";
   for (const id of ["answer", "explanation", "assume"]) $(id).hidden = !reply.text;
   if (!reply.text) return;
-  $("probability").textContent = reply.text;
-  $("caveat").textContent = reply.note;
-  $("gauge").style.width = `${100 * reply.probability}%`;
+  headline(reply);
   $("answer").classList.remove("stale");
   findExplanation();
 });
@@ -143,8 +147,12 @@ const findExplanation = latest(async (isCurrent) => {
   const asked = { state, query };
   const reply = await call("explanation", asked);
   if (!isCurrent() || asked.state !== state || asked.query !== query) return;
-  if (reply.error) $("explanation").replaceChildren(make("p", { textContent: `No explanation: ${reply.error}` }));
-  else $("explanation").innerHTML = reply.html; // the library escapes it, and the page's policy runs no inline script
+  if (reply.error) {
+    $("explanation").replaceChildren(make("p", { textContent: `No explanation: ${reply.error}` }));
+  } else {
+    $("explanation").innerHTML = reply.html; // the library escapes it, and the page's policy runs no inline script
+    headline(reply);
+  }
   for (const cell of $("explanation").querySelectorAll("td"))
     cell.classList.toggle("short", cell.textContent.length < 28);
   $("explanation").classList.remove("stale");
