@@ -1,4 +1,4 @@
-"""Both grounders against an enumeration of worlds, and what joins are for: sizes that trying each could not reach."""
+"""Each way to ground against an enumeration of worlds, and the sizes that only joins can reach."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ import random_models
 from pytest import approx
 
 import worldsum as ws
-from worldsum.grounding import lowering
+from worldsum.grounding import limits, lowering, scans
 
 BOOLEAN = (False, True)
 PREDICATES = {
@@ -25,10 +25,10 @@ PREDICATES = {
 }
 
 
-@pytest.fixture(params=["plain", "joined"])
+@pytest.fixture(params=["plain", "scanned", "joined"])
 def grounder(request, monkeypatch):
-    for limit in ("PLAIN_THEORY", "PLAIN_RULE"):
-        monkeypatch.setattr(lowering, limit, math.inf if request.param == "plain" else -1)
+    monkeypatch.setattr(lowering, "PLAIN_RULE", math.inf if request.param == "plain" else -1)
+    monkeypatch.setattr(scans, "MOST_LOOKUPS", math.inf if request.param == "scanned" else -1)
 
 
 def random_program(rng):
@@ -183,8 +183,10 @@ def test_impossible_facts_name_what_they_break(facts, words, grounder):
         ws.MarkovLogic("At(person, place!)\n!At(x, R).").observe(facts).marginals()
 
 
-def test_random_programs_from_the_atoms_that_a_query_reaches(folder, compiled, monkeypatch):
-    monkeypatch.setattr("worldsum.models.nearby.FEWEST_ATOMS", 0)
+@pytest.mark.parametrize("lookups", [math.inf, -1], ids=["scanned", "joined"])
+def test_random_programs_from_the_atoms_that_a_query_reaches(lookups, folder, compiled, monkeypatch):
+    monkeypatch.setattr(scans, "MOST_LOOKUPS", lookups)
+    monkeypatch.setattr("worldsum.models.logical.FEWEST_ATOMS", 0)
     monkeypatch.setattr("worldsum.grounding.reach._MOST_SHARE", 1)
     narrowed = 0
     for seed in range(50):
@@ -219,3 +221,34 @@ def test_random_programs_with_lone_atoms_answered_apart(folder, tier, monkeypatc
     monkeypatch.setattr("worldsum.inference.reasoner.Reasoner._quick", lambda *_: None)
     for seed in range(30 if tier == "compiled" else 3):
         check_random_program(seed, folder)
+
+
+@pytest.mark.parametrize("question", ["log_z", "marginals", "most_likely"])
+def test_grounding_stops_at_the_deadline_and_can_be_done_again(question, grounder, monkeypatch):
+    monkeypatch.setattr(limits, "LEAST_SECONDS", 0)
+    model = ws.example("smokers")
+    with pytest.raises(ws.TooLarge, match=r"not ground in 0.001 µs; raise `seconds`"):
+        getattr(model, question)(seconds=1e-9)
+    assert getattr(model, question)().exact
+
+
+def test_a_join_is_stopped_in_the_middle(monkeypatch):
+    monkeypatch.setattr(limits, "LEAST_SECONDS", 0)
+    cycle = "1 Rich(a) v !F(a, b) v !F(b, c) v !F(c, d) v !F(d, e) v !F(e, f) v !F(f, a)"
+    pairs = list(itertools.permutations(range(300), 2))  # sizing this rule would take days
+    model = ws.MarkovLogic(f"*F(t, t)\nRich(t)\n{cycle}").observe({"F": pairs[::3]})
+    with pytest.raises(ws.TooLarge, match="not ground in 200 ms"):
+        model.log_z(seconds=0.2)
+
+
+def test_other_options_do_not_ground_again(monkeypatch):
+    model = ws.example("smokers")
+    expected = model.log_z()
+    monkeypatch.setattr("worldsum.models.logical.lower", pytest.fail)
+    assert model.log_z(memory="1GB", seconds=5) == expected
+
+
+def test_rules_without_variables_share_shapes_and_keep_their_own_weights():
+    model = ws.MarkovLogic("1 A ^ B\n-2 C ^ D\n3 B ^ B\n0.5 D ^ C\nA v C.\nB v D.\n4 A v !A\n5 A ^ !A")
+    scores = [a * b - 1.5 * c * d + 3 * b + 4 for a, b, c, d in itertools.product((0, 1), repeat=4) if a | c and b | d]
+    assert model.log_z() == approx(np.logaddexp.reduce(scores))

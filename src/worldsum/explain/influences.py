@@ -88,7 +88,7 @@ def rule_influences(
     model = question.bare
     assert isinstance(model, LogicalModel)
     theory, asked = model._theory, {name for name, _ in atoms_asked(question)}
-    relevant = model._focused({}, question.query, together(question.findings))._theory.rules
+    relevant = model._focused(question.query, together(question.findings))._theory.rules
     rules = sorted((rule for rule in relevant if rule.weight), key=lambda rule: asked.isdisjoint(rule.predicates))
     texts = [f"{rule.text}." if rule.weight == HARD else f"{rule.weight:g} {rule.text}" for rule in rules]
 

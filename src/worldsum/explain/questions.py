@@ -16,9 +16,8 @@ from worldsum.logic.propositions import Proposition, sizes_in, truth_by
 from worldsum.logic.syntax import Source
 from worldsum.logic.writing import formula_text
 from worldsum.models.bayes import BayesNet
-from worldsum.models.logical import LogicalModel
+from worldsum.models.logical import FEWEST_ATOMS, LogicalModel
 from worldsum.models.model import Model
-from worldsum.models.nearby import FEWEST_ATOMS
 from worldsum.models.states import State
 from worldsum.models.vocabulary import Given, without_pandas
 from worldsum.runtime.budget import Budget, budget_from
@@ -90,7 +89,7 @@ class Question:
         """Narrowed, and without the rules that cannot affect it."""
         if not isinstance(self.asked, LogicalModel):
             return self
-        return Question(self.asked._focused({}, self.query, self.given), self.query, self.given).narrowed
+        return Question(self.asked._focused(self.query, self.given), self.query, self.given).narrowed
 
     @cached_property
     def bare(self) -> Model:

@@ -14,6 +14,7 @@ from worldsum.grounding.rows import Codes, distinct, groups
 from worldsum.logic.propositions import Proposition, factors_of
 from worldsum.runtime.arrays import Flags, Floats, starts_of
 from worldsum.runtime.progress import report
+from worldsum.runtime.tasks import checkpoint
 
 
 class _Copies(NamedTuple):
@@ -27,29 +28,42 @@ class _Copies(NamedTuple):
 class Assembly:
     def __init__(self, variables: int) -> None:
         self._variables = variables
+        self._formulas: dict[tuple[Proposition, bool], list[tuple[Codes, Floats | None]]] = defaultdict(list)
+        self._choices: dict[tuple[int, bool], list[Codes]] = defaultdict(list)
         self._copies: dict[int, list[_Copies]] = defaultdict(list)  # by width
         self._gates: list[_Copies] = []  # each decides the last variable of its scope
         self._constants: list[float] = []
-        self.groups: list[Codes] = []  # scopes of the formulas that were cut into gates
+        self.groups: list[Codes] = []  # scopes of the formulas that were cut into gates, once it is built
 
     def add(self, shape: Proposition, scopes: Codes, weights: Floats | None) -> None:
-        """A formula over the variables 0, 1, ..., which stand for those of each scope."""
-        if 2 ** scopes.shape[1] > MOST_CELLS:
-            scopes, places = distinct(scopes)
-            weights = None if weights is None else np.bincount(places, weights).astype(np.float64)
-        builder = GraphBuilder([2] * scopes.shape[1])
-        tables = [tabulate(builder, part) for part in (factors_of(shape) if weights is None else [shape])]
-        self._add_tables(builder, tables, scopes, weights)
+        """A formula over the variables 0, 1, ..., which stand for those of each scope. With no weights, it is hard."""
+        self._formulas[shape, weights is None].append((scopes, weights))
 
     def add_one_of(self, scopes: Codes, exactly: bool) -> None:
-        builder = GraphBuilder([2] * scopes.shape[1])
-        self._add_tables(builder, one_of(builder, scopes.shape[1], exactly), scopes, None)
+        self._choices[scopes.shape[1], exactly].append(scopes)
 
     def add_chances(self, variables: Codes, chances: Floats) -> None:
         for table, likelihoods in ([True, False], 1 - chances), ([False, True], chances):
             possible = likelihoods > 0
             self._add(_Copies(variables[possible, None], np.array(table), np.log(likelihoods[possible])))
             self._add(_Copies(variables[~possible, None], ~np.array(table), None))
+
+    def _tabulate(self) -> None:
+        """Once for all the formulas of a shape."""
+        for shape, is_hard in list(self._formulas):
+            checkpoint()
+            all_scopes, all_weights = zip(*self._formulas.pop((shape, is_hard)))
+            scopes, weights = np.concatenate(all_scopes), None if is_hard else np.concatenate(all_weights)
+            del all_scopes, all_weights
+            if 2 ** scopes.shape[1] > MOST_CELLS:
+                scopes, places = distinct(scopes)
+                weights = None if weights is None else np.bincount(places, weights).astype(np.float64)
+            builder = GraphBuilder([2] * scopes.shape[1])
+            tables = [tabulate(builder, part) for part in (factors_of(shape) if is_hard else [shape])]
+            self._add_tables(builder, tables, scopes, weights)
+        for (width, exactly), listed in self._choices.items():
+            builder = GraphBuilder([2] * width)
+            self._add_tables(builder, one_of(builder, width, exactly), np.concatenate(listed), None)
 
     def _add_tables(
         self, builder: GraphBuilder, tables: list[tuple[list[int], Flags]], scopes: Codes, weights: Floats | None
@@ -78,6 +92,7 @@ class Assembly:
                 self._copies[width].append(_Copies(scopes[alike][:, axes], table.transpose(axes), some))
 
     def build(self) -> FactorGraph:
+        self._tabulate()
         factors: list[tuple[Codes, Floats, bool]] = [(np.zeros((1, 0), np.int32), np.zeros((1, 1)), False)]
         factors += [(*self._merged(self._copies.pop(width)), False) for width in sorted(self._copies)]
         for scopes, table, _ in self._gates:
@@ -107,6 +122,7 @@ class Assembly:
         start = 0
         for its_scopes, table, weights in all_copies:
             report("Making factors", start, len(places))
+            checkpoint()
             rows = places[start : start + len(its_scopes)]
             start += len(rows)
             if weights is None:

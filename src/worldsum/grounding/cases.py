@@ -7,12 +7,12 @@ those groundings need only be counted; where it is true, `Smokes(x)` is left.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN
 from worldsum.grounding.numbering import Numbering
-from worldsum.grounding.typed import Apply, Compare, Connect, Equal, Node, Typed, terms_of
+from worldsum.grounding.typed import Apply, Connect, Equal, Leaf, Node, Typed, terms_of
 
 _MOST_CASES = 48
 
@@ -20,7 +20,7 @@ _MOST_CASES = 48
 class Condition(NamedTuple):
     """The atom has one of these truths."""
 
-    atom: Apply | Equal | Compare
+    atom: Leaf
     truths: frozenset[int]
 
 
@@ -43,12 +43,23 @@ def cases_of(node: Node, formula: Typed, numbering: Numbering) -> list[Case]:
     return done
 
 
+def variables_in(conditions: Iterable[Condition]) -> set[int]:
+    return {term for atom, _ in conditions for term in terms_of(atom) if isinstance(term, int)}
+
+
+def is_identity(formula: Typed, atom: Leaf) -> bool:
+    """Whether it equates two variables of one type, so that their places can be compared."""
+    if not (isinstance(atom, Equal) and isinstance(atom.left, int) and isinstance(atom.right, int)):
+        return False
+    return formula.types[atom.left] == formula.types[atom.right]
+
+
 def _split(case: Case, numbering: Numbering) -> list[Case] | None:
     tested = [condition.atom for condition in case.conditions]
     for atom in _outer_atoms(case.rest, frozenset()):
         tally = numbering.tallies[atom.predicate] if isinstance(atom, Apply) else [1, 1, 0]
         usual = int(tally[TRUE] > tally[FALSE])
-        if 2 * tally[usual] < sum(tally) or any(_same(atom, other) for other in tested):
+        if 2 * tally[usual] < sum(tally) or atom in tested:
             continue
         rest = _assuming(case.rest, atom, bool(usual))
         if tally[UNKNOWN] and not isinstance(rest, bool) and 10 * tally[usual] < 9 * sum(tally):
@@ -64,11 +75,7 @@ def _split(case: Case, numbering: Numbering) -> list[Case] | None:
     return None
 
 
-def _same(one: Node, other: Node | None) -> bool:
-    return type(one) is type(other) and one == other
-
-
-def _outer_atoms(node: Node, bound: frozenset[int]) -> Iterator[Apply | Equal | Compare]:
+def _outer_atoms(node: Node, bound: frozenset[int]) -> Iterator[Leaf]:
     """Those that no quantifier in `node` reaches."""
     if isinstance(node, Connect):
         for part in node.parts:
@@ -80,7 +87,7 @@ def _outer_atoms(node: Node, bound: frozenset[int]) -> Iterator[Apply | Equal | 
 def _assuming(node: Node, atom: Node | None, truth: bool, empty: set[int] | None = None) -> Node:
     """`node` with the atom's truth put in, and with `empty`, the variables that have nothing to range over."""
     if not isinstance(node, Connect):
-        return truth if _same(node, atom) else node
+        return truth if node == atom else node
     operator = node.operator
     if empty and not empty.isdisjoint(node.bound):
         return operator == "forall"

@@ -15,13 +15,13 @@ from worldsum.logic.syntax import atom_text
 
 
 def check_terms(numbering: Numbering, formula: Typed) -> None:
-    """Its functions have one value everywhere, and what it compares are numbers."""
+    """Its functions have one value everywhere, and the variables that it compares range over numbers."""
     theory = numbering.theory
-    for atom in atoms_in(formula.body):
+    for atom in atoms_in(formula.body) if formula.types else ():
         if isinstance(atom, Apply) and atom.predicate in theory.functions:
             _check_function(numbering, atom.predicate)
         for term in terms_of(atom) if isinstance(atom, Compare) else ():
-            for constant in [term] if isinstance(term, str) else theory.domains[formula.types[term]]:
+            for constant in theory.domains[formula.types[term]] if isinstance(term, int) else ():
                 number_in(constant)
 
 

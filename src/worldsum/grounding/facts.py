@@ -10,12 +10,17 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from worldsum.grounding.rows import Codes, distinct
-from worldsum.runtime.arrays import Floats
+from worldsum.runtime.arrays import Flags, Floats
 
 GroundAtom: TypeAlias = tuple[str, tuple[str, ...]]
 Fact: TypeAlias = tuple[GroundAtom, bool]
 
 FALSE, TRUE, UNKNOWN = range(3)
+ANY_TRUTH = frozenset([FALSE, TRUE, UNKNOWN])
+
+
+def is_among(truths: Codes, allowed: frozenset[int]) -> Flags:
+    return np.array([truth in allowed for truth in (FALSE, TRUE, UNKNOWN)])[truths]
 
 
 class Table(NamedTuple):
@@ -32,7 +37,7 @@ class Facts:
 
     def __init__(self, tables: tuple[Table, ...] = (), domains: Mapping[str, list[tuple[str, ...]]] | None = None):
         self.tables = tables
-        self._domains = domains or {}  # of each predicate's arguments
+        self._domains = domains or {}  # of the arguments of each predicate that has a table
 
     @property
     def are_certain(self) -> bool:
@@ -43,9 +48,6 @@ class Facts:
     def relations(self) -> frozenset[str]:
         """The predicates with arguments that have some fact."""
         return frozenset(table.predicate for table in self.tables if table.rows.shape[1])
-
-    def plus(self, tables: Iterable[Table]) -> Facts:
-        return Facts((*self.tables, *(table for table in tables if len(table.rows))), self._domains)
 
     def atoms(self, table: Table) -> Iterator[GroundAtom]:
         domains = self._domains[table.predicate]

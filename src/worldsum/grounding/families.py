@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from worldsum.grounding.numbering import Numbering
 from worldsum.grounding.rows import pack
 from worldsum.grounding.theory import HARD, Rule
-from worldsum.grounding.typed import Apply, Connect, Node, Term, Typed, applied_in
+from worldsum.grounding.typed import Apply, Leaf, Term, Typed, applied_in, with_atoms
 from worldsum.runtime.arrays import Floats
 
 _FEWEST_MEMBERS = 8
@@ -24,13 +24,11 @@ class Family(NamedTuple):
     weights: Floats  # for each copy: each choice of constants for the rule's +variables
 
 
-def families_of(numbering: Numbering) -> list[Family]:
-    """They stand for all the rules that have an effect."""
+def families_of(numbering: Numbering, rules: Iterable[Rule]) -> list[Family]:
     alike = defaultdict(list)
-    for rule in numbering.theory.rules:
-        if rule.weight:
-            formula, constants = _lifted(rule.formula, numbering)
-            alike[repr(formula.body), formula.types, formula.free, rule.weight == HARD].append((rule, constants))
+    for rule in rules:
+        formula, constants = _lifted(rule.formula, numbering)
+        alike[formula.body, formula.types, formula.free, rule.weight == HARD].append((rule, constants))
     return [family for members in alike.values() for family in _joined(members, numbering)]
 
 
@@ -61,12 +59,12 @@ def _lifted(
         constants = list(dict.fromkeys((type_, term) for type_, term in arguments if isinstance(term, str)))
     new: dict[tuple[str, Term], int] = {pair: len(formula.types) + place for place, pair in enumerate(constants)}
 
-    def lift(node: Node) -> Node:
-        if isinstance(node, Apply):
-            return node._replace(
-                terms=tuple(new.get(pair, pair[1]) for pair in zip(predicates[node.predicate], node.terms))
-            )
-        return node._replace(parts=tuple(map(lift, node.parts))) if isinstance(node, Connect) else node
+    def lift(atom: Leaf) -> Leaf:
+        if not isinstance(atom, Apply):
+            return atom
+        pairs = zip(predicates[atom.predicate], atom.terms)
+        return Apply(atom.predicate, tuple(new.get((type_, term), term) for type_, term in pairs))
 
+    body, added = with_atoms(formula.body, lift), tuple(new.values())
     types = (*formula.types, *(type_ for type_, _ in constants))
-    return Typed(lift(formula.body), types, (*formula.free, *new.values()), (), (), tuple(new.values())), constants
+    return Typed(body, types, formula.free + added, (), (), added), constants

@@ -8,16 +8,16 @@ from typing import TypeAlias
 import numpy as np
 
 from worldsum.grounding.cases import Case, cases_of
-from worldsum.grounding.joins import Given, Joiner
+from worldsum.grounding.joins import Joiner
 from worldsum.grounding.numbering import Numbering
 from worldsum.grounding.rows import Codes, distinct, groups, ragged
+from worldsum.grounding.scans import Given, Values, comparison
 from worldsum.grounding.shapes import Block, Ground, Shapes, gathered
-from worldsum.grounding.typed import ORDERS, Apply, Compare, Connect, Equal, Node, Typed, atoms_in, free_in, terms_of
+from worldsum.grounding.typed import Apply, Connect, Leaf, Node, Typed, atoms_in, free_in
 from worldsum.runtime.arrays import Floats
 from worldsum.runtime.progress import report
 from worldsum.runtime.tasks import checkpoint
 
-Values: TypeAlias = "dict[int, Codes]"  # a column of constants for each logical variable
 # Takes the rows that a join goes through, the formulas that it gives and their atoms each; may refuse.
 Charge: TypeAlias = Callable[[float, int, int], None]
 
@@ -47,9 +47,9 @@ class JoinedRule:
         made = np.zeros(theory.combinations(formula, formula.per_constant), object)
         for conditions, rest in self._open:
             values, counts, joined = joiner.rows(formula, conditions, self._kept(rest))
-            repeats = theory.combinations(formula, [v for v in formula.free if v not in joined])
-            copies = joiner.copies(formula, values, len(counts))
-            made += repeats * joiner.by_copy(formula, copies, counts)
+            repeats = theory.combinations(formula, {*formula.free} - joined)
+            copies, totals = joiner.by_copy(formula, values, counts, joined)
+            made += totals
             for start in range(0, len(counts) if counts.any() else 0, _ROWS_AT_ONCE):
                 report("Grounding", start, len(counts))
                 checkpoint()
@@ -87,7 +87,7 @@ class JoinedRule:
                 if len(places := np.flatnonzero(truths == truth)):
                     yield Block(truth, places, variables[places, None][:, :width])
 
-    def _atoms(self, node: bool | Apply | Equal | Compare, values: Values, count: int) -> tuple[Codes, Codes]:
+    def _atoms(self, node: bool | Leaf, values: Values, count: int) -> tuple[Codes, Codes]:
         """The truth of each, and its variable if it is unknown."""
         numbering = self._numbering
         if isinstance(node, Apply):
@@ -95,12 +95,7 @@ class JoinedRule:
             return numbering.truths[variables], variables.astype(np.int32)
         if isinstance(node, bool):
             return np.full(count, node), np.zeros(count, np.int32)
-        left, right = (
-            self._joiner.values(self._formula, node, term)[0 if isinstance(term, str) else values[term]]
-            for term in terms_of(node)
-        )
-        truths = left == right if isinstance(node, Equal) else ORDERS[node.operator](left, right)
-        return np.broadcast_to(truths, count), np.zeros(count, np.int32)
+        return comparison(numbering, self._formula, node, values, count).view(np.int8), np.zeros(count, np.int32)
 
     def _quantified(self, node: Connect, values: Values, count: int) -> Iterator[Block]:
         """Each distinct grounding of the outside is made once, from the instances that can change its truth."""
@@ -127,6 +122,7 @@ class JoinedRule:
         owners: list[Codes] = [np.zeros(0, np.int32)]
         blocks, count = [], 0
         for conditions, rest in cases:
+            checkpoint()
             kept = [_OWNER, *free_in(rest)]
             self._charge(*self._joiner.bound(self._formula, conditions, kept, given), 0)
             values = self._joiner.rows(self._formula, conditions, kept, given)[0]

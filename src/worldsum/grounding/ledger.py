@@ -12,6 +12,7 @@ from worldsum.grounding.theory import Rule
 from worldsum.runtime.budget import Budget, format_bytes
 
 MOST_JOINED_ROWS = 2_000_000_000  # for one rule: about half a minute
+_LITTLE_BYTES = 10**7
 _ATOM_BYTES, _FACTOR_BYTES, _CELL_BYTES = 120, 80, 20  # at the peak, while the graph is built
 
 
@@ -42,8 +43,8 @@ class Ledger:
         numbering, budget = self._numbering, self._budget
         needed = self._bytes.total() + _ATOM_BYTES * numbering.count
         if needed <= self._allowed or (not self._allowed and budget.holds(needed)):
-            # Free memory shrinks as the graph grows, so it is asked for once.
-            self._allowed = self._allowed or (budget.table_bytes() if self._rules else 0)
+            if not self._allowed and needed > _LITTLE_BYTES:
+                self._allowed = budget.table_bytes()  # just once, since free memory shrinks as the graph grows
             return
         sizes = (
             f"grounding needs about {format_bytes(budget.needed_for(needed))} of memory, and "
@@ -56,8 +57,9 @@ class Ledger:
 
     def _refusal(self, rule: Rule, size: str) -> TooLarge:
         theory = self._numbering.theory
-        names = rule.predicates
-        unknown = {name: self._numbering.tallies[name][UNKNOWN] for name in names if name not in theory.closed}
+        unknown = {
+            name: self._numbering.tallies[name][UNKNOWN] for name in rule.predicates if name not in theory.closed
+        }
         advice = "use fewer constants"
         if unknown:
             name = max(unknown, key=unknown.__getitem__)

@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,13 +30,16 @@ from worldsum.grounding.typed import Typed
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test
 from worldsum.runtime.arrays import Floats
 from worldsum.runtime.budget import Budget
+from worldsum.runtime.collector import not_collecting
 from worldsum.runtime.progress import report
 from worldsum.runtime.tasks import checkpoint
 
-# Up to this many atoms in all groundings, trying each is quicker than starting DuckDB, or than one more query.
-PLAIN_THEORY = 40_000
-PLAIN_RULE = 1_000
+PLAIN_RULE = 200  # up to this many atoms in all its groundings, trying each is quicker than working on columns
 _LEAST_DATABASE_BYTES = 256 * 10**6
+
+
+# A rule that they come from, a shape, its scopes, and the weight of each.
+_Weighted: TypeAlias = tuple[Rule, Proposition, "Codes", "Floats"]
 
 
 class Lowered(NamedTuple):
@@ -57,23 +61,23 @@ class Formulas(NamedTuple):
 def ground_rules(numbering: Numbering, rules: Sequence[Rule], budget: Budget) -> Iterator[Formulas]:
     """Every grounding of these rules, with what the facts decide put in."""
     shapes, ledger = Shapes(), Ledger(numbering, budget)
-    sizes = [plain.instances(numbering.theory, rule.formula) for rule in rules]
-    most_plain = PLAIN_THEORY if sum(sizes) <= PLAIN_THEORY else PLAIN_RULE
+    finder = plain.ShapeFinder(numbering, shapes)
     with closing(Joiner(numbering, lambda: max(budget.total_bytes(), _LEAST_DATABASE_BYTES))) as joiner:
         joined = {
             index: JoinedRule(rule.formula, numbering, joiner, shapes, partial(ledger.charge, rule))
-            for index, (rule, size) in enumerate(zip(rules, sizes))
-            if size > most_plain
+            for index, rule in enumerate(rules)
+            if rule.formula.types and plain.instances(numbering.theory, rule.formula) > PLAIN_RULE
         }
         ledger.check()
         for index, rule in enumerate(rules):
             report("Grounding", index, len(rules))
             checkpoint()
-            found = joined[index].groundings() if index in joined else _tried(rule.formula, numbering, shapes)
+            found = joined[index].groundings() if index in joined else _tried(rule.formula, numbering, finder)
             for shape, scopes, counts, copies in found:
                 yield Formulas(index, shapes.propositions[shape], scopes, counts, copies)
 
 
+@not_collecting()
 def lower(numbering: Numbering, budget: Budget) -> Lowered:
     theory = numbering.theory
     for rule in theory.rules:
@@ -83,46 +87,59 @@ def lower(numbering: Numbering, budget: Budget) -> Lowered:
             )
             raise theory.source.locate(ModelError(message), rule.offset)
     check_rules(numbering)
-    families = families_of(numbering)
-    formulas: dict[tuple[Proposition, bool], list[tuple[Codes, Floats]]] = defaultdict(list)
-    broken, heaviest = "", 0.0
-    for index, shape, scopes, counts, copies in ground_rules(numbering, [rule for rule, _ in families], budget):
-        rule, weights = families[index]
-        if rule.weight == HARD:
-            formulas[shape, True].append((scopes, counts))
-            if shape is False:
-                broken = broken or f"the hard rule at {theory.source.place(rule.offset)}"
-        elif shape is not False:
-            with np.errstate(over="ignore"):  # an overflow must not turn a soft rule into a hard one
-                amounts = counts * weights[copies]
-                heaviest = sum_of_logs([heaviest, float(np.abs(amounts).sum())])
-            if amounts.any():
-                formulas[shape, False].append(
-                    (scopes, amounts) if amounts.all() else (scopes[amounts != 0], amounts[amounts != 0])
-                )
-
     assembly = Assembly(numbering.count + 2 * bool(theory.closed))
-    for shape, hard in list(formulas):
-        scopes, weights = map(np.concatenate, zip(*formulas.pop((shape, hard))))
-        assembly.add(shape, scopes, None if hard else weights)
+    broken, heaviest = list[str](), 0.0
+    for rule, shape, scopes, weights in chain(_with_variables(numbering, budget), _without_variables(numbering)):
+        if rule.weight == HARD:
+            assembly.add(shape, scopes, None)
+            broken += [f"the hard rule at {theory.source.place(rule.offset)}"] if shape is False else []
+        elif shape is not False and weights.any():
+            with np.errstate(over="ignore"):  # an overflow must not turn a soft rule into a hard one
+                heaviest = sum_of_logs([heaviest, float(np.abs(weights).sum())])
+            counted = slice(None) if weights.all() else weights != 0
+            assembly.add(shape, scopes[counted], weights[counted])
     _add_facts(assembly, numbering)
-    for predicate in theory.exclusive:
+    for predicate, exclusion in theory.exclusive.items():
         if not add_exclusion(assembly, numbering, predicate):
-            broken = (
-                broken or f"the {'!' if theory.exclusive[predicate].exactly else '?'} in the declaration of {predicate}"
-            )
+            broken.append(f"the {'!' if exclusion.exactly else '?'} in the declaration of {predicate}")
     if broken or any(listed.clash for listed in numbering.listed.values()):
         assembly.add(False, np.zeros((1, 0), np.int32), None)
-    return Lowered(assembly.build(), assembly.groups, broken)
+    return Lowered(assembly.build(), assembly.groups, broken[0] if broken else "")
 
 
-def _tried(formula: Typed, numbering: Numbering, shapes: Shapes) -> Iterator[tuple[int, Codes, Floats, Codes]]:
+def _with_variables(numbering: Numbering, budget: Budget) -> Iterator[_Weighted]:
+    families = families_of(numbering, [rule for rule in numbering.theory.rules if rule.weight and rule.formula.types])
+    for index, shape, scopes, counts, copies in ground_rules(numbering, [rule for rule, _ in families], budget):
+        rule, weights = families[index]
+        with np.errstate(over="ignore"):
+            totals = counts * weights[copies]
+        yield rule, shape, scopes, totals
+
+
+def _without_variables(numbering: Numbering) -> Iterator[_Weighted]:
+    """Such rules come by the thousand, so those of one shape go together."""
+    shapes, alike = Shapes(), defaultdict(list)
+    finder = plain.ShapeFinder(numbering, shapes)
+    for rule in numbering.theory.rules:
+        if rule.weight and not rule.formula.types:
+            checkpoint()
+            ((shape, scope),) = finder.shapes(rule.formula)
+            alike[shape, rule.weight == HARD].append((rule, scope))
+    for (shape, _), members in alike.items():
+        rules, scopes = zip(*members)
+        weights = np.array([rule.weight for rule in rules], np.float64)
+        yield rules[0], shapes.propositions[shape], np.array(scopes, np.int32), weights
+
+
+def _tried(
+    formula: Typed, numbering: Numbering, finder: plain.ShapeFinder
+) -> Iterator[tuple[int, Codes, Floats, Codes]]:
+    """As `JoinedRule.groundings`."""
     others = [variable for variable in formula.free if variable not in formula.per_constant]
     each = numbering.theory.combinations(formula, others)
-    grounds = plain.groundings(numbering, formula._replace(free=(*formula.per_constant, *others)), decide=True)
+    found = finder.shapes(formula._replace(free=(*formula.per_constant, *others)))
     alike = defaultdict(list)
-    for (ground, copy), count in Counter((ground, place // each) for place, ground in enumerate(grounds)).items():
-        shape, scope = shapes.of(ground)
+    for ((shape, scope), copy), count in Counter((pair, place // each) for place, pair in enumerate(found)).items():
         alike[shape].append((scope, count, copy))
     for shape, triples in alike.items():
         scopes, counts, copies = zip(*triples)

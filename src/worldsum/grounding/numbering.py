@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, GroundAtom, Table
+from worldsum.grounding.facts import FALSE, TRUE, UNKNOWN, GroundAtom, Table, is_among
 from worldsum.grounding.rows import Codes, pack, unpack
 from worldsum.grounding.theory import Theory
 from worldsum.grounding.typed import Apply
@@ -24,6 +26,10 @@ class Listed(NamedTuple):
     clash: bool  # whether one was given as both true and false
 
 
+_NO_KEYS, _NO_TRUTHS = np.zeros(0, np.int64), np.zeros(0, np.int8)
+_NOTHING = Listed(_NO_KEYS, _NO_TRUTHS, _NO_KEYS, False)
+
+
 class Numbering:
     """The variables are every atom of an open predicate, and the unknown atoms of a closed one.
 
@@ -31,18 +37,19 @@ class Numbering:
     """
 
     def __init__(self, theory: Theory) -> None:
-        self.theory = theory
+        self.theory, self.closed = theory, frozenset(theory.closed)
         self.sizes = {name: [len(theory.domains[t]) for t in types] for name, types in theory.predicates.items()}
         self.totals = {name: math.prod(sizes) for name, sizes in self.sizes.items()}
-        tables: dict[str, list[Table]] = {name: [] for name in theory.predicates}
+        tables: dict[str, list[Table]] = defaultdict(list)
         for table in theory.facts.tables:
             tables[table.predicate].append(table)
-        self.listed = {name: self._list(name, its_tables) for name, its_tables in tables.items()}
+        self._with_facts = {name: self._list(name, tables[name]) for name in theory.predicates if name in tables}
+        self.listed = dict.fromkeys(theory.predicates, _NOTHING) | self._with_facts
         self.spans: dict[str, range] = {}
         self.count = 0
         for name, total in self.totals.items():
             first = self.count
-            self.count += len(self.listed[name].unknown) if name in theory.closed else total
+            self.count += len(self.listed[name].unknown) if name in self.closed else total
             self.spans[name] = range(first, self.count)
         self._places: dict[str, dict[str, int]] = {}
 
@@ -61,7 +68,7 @@ class Numbering:
         return key
 
     def variable(self, predicate: str, key: int) -> int:
-        if predicate not in self.theory.closed:
+        if predicate not in self.closed:
             return self.spans[predicate].start + key
         truth = self.truth(predicate, key)
         if truth != UNKNOWN:
@@ -73,8 +80,11 @@ class Numbering:
         place = keys.searchsorted(key) if len(keys) else 0
         return truths.item(place) if place < len(keys) and keys[place] == key else self.unlisted(predicate)
 
+    def decides_some(self, predicate: str) -> bool:
+        return predicate in self.closed or predicate in self._with_facts
+
     def unlisted(self, predicate: str) -> int:
-        return FALSE if predicate in self.theory.closed else UNKNOWN
+        return FALSE if predicate in self.closed else UNKNOWN
 
     def truths_of(self, predicate: str, keys: Codes) -> Codes:
         listed, unlisted = self.listed[predicate], self.unlisted(predicate)
@@ -85,7 +95,7 @@ class Numbering:
 
     def variables(self, predicate: str, keys: Codes) -> Codes:
         first = self.spans[predicate].start
-        if predicate not in self.theory.closed:
+        if predicate not in self.closed:
             return first + keys
         truths = self.truths_of(predicate, keys).astype(np.int64)
         return np.where(
@@ -95,6 +105,9 @@ class Numbering:
     def variables_in(self, predicate: str, rows: Codes) -> Codes:
         """Of the atoms that have these rows of constants."""
         return self.variables(predicate, pack(rows, self.sizes[predicate]))
+
+    def as_keys(self, predicate: str, keys: list[int]) -> Codes:
+        return np.array(keys, np.int64 if self.totals[predicate] < 2**63 else object)
 
     def keys_of(self, atom: Apply, values: Mapping[int, Codes], count: int) -> Codes:
         """Of the atom's groundings, given a column of `count` constants for each of its variables."""
@@ -111,17 +124,28 @@ class Numbering:
             constants.append(self.theory.domains[type_][place])
         return predicate, tuple(reversed(constants))
 
+    def atom_of(self, variable: int) -> GroundAtom:
+        predicate, span = self._ordered_spans[
+            bisect_right(self._ordered_spans, variable, key=lambda pair: pair[1].stop)
+        ]
+        place = variable - span.start
+        return self.atom(predicate, self.listed[predicate].unknown.item(place) if predicate in self.closed else place)
+
+    @cached_property
+    def _ordered_spans(self) -> list[tuple[str, range]]:
+        return list(self.spans.items())
+
     def keys(self, predicate: str, variables: Codes) -> Codes:
         places = variables - self.spans[predicate].start
-        return self.listed[predicate].unknown[places] if predicate in self.theory.closed else places
+        return self.listed[predicate].unknown[places] if predicate in self.closed else places
 
     @cached_property
     def observed(self) -> tuple[Codes, Codes]:
         """The variables that the facts decide, and their states."""
-        variables: list[Codes] = [np.zeros(0, np.int64)]
-        states: list[Codes] = [np.zeros(0, np.int8)]
-        for name, (keys, truths, _, _) in self.listed.items():
-            if name not in self.theory.closed:
+        variables: list[Codes] = [_NO_KEYS]
+        states: list[Codes] = [_NO_TRUTHS]
+        for name, (keys, truths, _, _) in self._with_facts.items():
+            if name not in self.closed:
                 variables.append(self.variables(name, keys[truths != UNKNOWN]))
                 states.append(truths[truths != UNKNOWN])
         return np.concatenate(variables), np.concatenate(states)
@@ -137,7 +161,8 @@ class Numbering:
     @cached_property
     def tallies(self) -> dict[str, list[int]]:
         """How many atoms of each predicate are false, true and unknown."""
-        tallies = {name: np.bincount(listed.truths, minlength=3).tolist() for name, listed in self.listed.items()}
+        tallies = {name: [0, 0, 0] for name in self.listed}
+        tallies |= {name: np.bincount(listed.truths, minlength=3).tolist() for name, listed in self._with_facts.items()}
         for name, tally in tallies.items():
             tally[self.unlisted(name)] += self.totals[name] - sum(tally)
         return tallies
@@ -145,16 +170,13 @@ class Numbering:
     def rows_with(self, predicate: str, truths: frozenset[int]) -> Codes:
         """The constants of the atoms that have one of these truths; for a closed predicate, of listed ones only."""
         span, listed = self.spans[predicate], self.listed[predicate]
-        if predicate in self.theory.closed or UNKNOWN not in truths:
-            return unpack(listed.keys[np.isin(listed.truths, list(truths))], self.sizes[predicate])
-        return unpack(np.flatnonzero(np.isin(self.truths[span.start : span.stop], list(truths))), self.sizes[predicate])
+        if predicate in self.closed or UNKNOWN not in truths:
+            return unpack(listed.keys[is_among(listed.truths, truths)], self.sizes[predicate])
+        return unpack(np.flatnonzero(is_among(self.truths[span.start : span.stop], truths)), self.sizes[predicate])
 
     def _list(self, predicate: str, tables: list[Table]) -> Listed:
         sizes = self.sizes[predicate]
-        if not tables:
-            keys = pack(np.zeros((0, len(sizes)), np.int64), sizes)
-            return Listed(keys, np.zeros(0, np.int8), keys, False)
-        if predicate in self.theory.exclusive and predicate not in self.theory.closed:
+        if predicate in self.theory.exclusive and predicate not in self.closed:
             tables = tables + [self._rivals(table) for table in tables if table.truth == TRUE]
         keys = np.concatenate([pack(table.rows, sizes) for table in tables])
         truths = np.repeat(np.array([table.truth for table in tables], np.int8), [len(t.rows) for t in tables])

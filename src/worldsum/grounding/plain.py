@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import product
 
 from worldsum.errors import TooLarge
 from worldsum.grounding.checks import check_terms
 from worldsum.grounding.facts import UNKNOWN
 from worldsum.grounding.numbering import Numbering
+from worldsum.grounding.shapes import Shapes
 from worldsum.grounding.theory import Theory
-from worldsum.grounding.typed import ORDERS, Apply, Compare, Connect, Equal, Node, Term, Typed, number_in
+from worldsum.grounding.typed import ORDERS, Apply, Compare, Connect, Node, Term, Typed, number_in
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test, connect
 
 MOST_INSTANCES = 20_000_000
@@ -42,28 +44,76 @@ def ground_atoms(theory: Theory) -> int:
 
 def groundings(numbering: Numbering, formula: Typed, decide: bool) -> Iterator[Proposition]:
     """With `decide`, the observed atoms of open predicates become constants, as closed ones always do."""
-    theory = numbering.theory
-    values = [""] * len(formula.types)
+    return _Grounder(numbering, decide).groundings(formula)
 
-    def constant(term: Term) -> str:
-        return term if isinstance(term, str) else values[term]
 
-    def each(node: Node, variables: Sequence[int]) -> Iterator[Proposition]:
-        for constants in product(*[theory.domains[formula.types[variable]] for variable in variables]):
-            for variable, value in zip(variables, constants):
-                values[variable] = value
-            yield ground(node)
+class _Grounder:
+    """Grounds one formula at a time."""
 
-    def ground(node: Node) -> Proposition:
+    def __init__(self, numbering: Numbering, decide: bool) -> None:
+        self._numbering, self._decide = numbering, decide
+        self._types: tuple[str, ...] = ()
+        self._constants: dict[Term, str] = {}  # of the variables
+
+    def groundings(self, formula: Typed) -> Iterator[Proposition]:
+        self._types = formula.types
+        return self._each(formula.body, formula.free)
+
+    def _each(self, node: Node, variables: Sequence[int]) -> Iterator[Proposition]:
+        for constants in product(*[self._numbering.theory.domains[self._types[variable]] for variable in variables]):
+            self._constants.update(zip(variables, constants))
+            yield self._ground(node)
+
+    def _ground(self, node: Node) -> Proposition:
         if isinstance(node, Apply):
-            name = node.predicate
-            key = numbering.key((name, tuple(map(constant, node.terms))))
-            truth = numbering.truth(name, key) if decide or name in theory.closed else UNKNOWN
-            return Test(numbering.variable(name, key), IS_TRUE) if truth == UNKNOWN else bool(truth)
+            numbering, (name, terms) = self._numbering, node
+            key = numbering.key((name, tuple(map(self._constant, terms)))) if terms else 0
+            truth = numbering.truth(name, key) if self._decide or name in numbering.closed else UNKNOWN
+            return self._test(numbering.variable(name, key)) if truth == UNKNOWN else bool(truth)
         if isinstance(node, Connect):
-            return connect(node.operator, each(node.parts[0], node.bound) if node.bound else map(ground, node.parts))
-        if isinstance(node, Compare):
-            return ORDERS[node.operator](number_in(constant(node.left)), number_in(constant(node.right)))
-        return constant(node.left) == constant(node.right) if isinstance(node, Equal) else node
+            operator, parts, bound = node
+            return self._connect(operator, self._each(parts[0], bound) if bound else map(self._ground, parts))
+        if isinstance(node, bool):
+            return node
+        left, right = self._constant(node.left), self._constant(node.right)
+        return ORDERS[node.operator](number_in(left), number_in(right)) if isinstance(node, Compare) else left == right
 
-    return each(formula.body, formula.free)
+    def _constant(self, term: Term) -> str:
+        return term if isinstance(term, str) else self._constants[term]
+
+    def _test(self, variable: int) -> Test:
+        return Test(variable, IS_TRUE)
+
+    def _connect(self, operator: str, parts: Iterable[Proposition]) -> Proposition:
+        return connect(operator, parts)
+
+
+class ShapeFinder(_Grounder):
+    """Numbers the atoms of each grounding from 0, so that logic runs once for all those that then look alike."""
+
+    def __init__(self, numbering: Numbering, shapes: Shapes) -> None:
+        super().__init__(numbering, decide=True)
+        self._connected, self._shape_of = cache(connect), cache(shapes.of)
+        self._tests: dict[int, Test] = {}  # of the grounding at hand, by variable
+
+    def shapes(self, formula: Typed) -> list[tuple[int, tuple[int, ...]]]:
+        """The shape and the scope of each grounding."""
+        if not formula.types:
+            return [self._shaped(self._ground(formula.body))]
+        return list(map(self._shaped, self.groundings(formula)))
+
+    def _shaped(self, proposition: Proposition) -> tuple[int, tuple[int, ...]]:
+        shape, places = self._shape_of(proposition)
+        variables, self._tests = list(self._tests), {}
+        return shape, tuple(map(variables.__getitem__, places))
+
+    def _test(self, variable: int) -> Test:
+        return self._tests.setdefault(variable, _test_of(len(self._tests)))
+
+    def _connect(self, operator: str, parts: Iterable[Proposition]) -> Proposition:
+        return self._connected(operator, tuple(parts))
+
+
+@lru_cache(256)
+def _test_of(variable: int) -> Test:
+    return Test(variable, IS_TRUE)

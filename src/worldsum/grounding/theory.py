@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping
-from itertools import compress, repeat
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from worldsum.errors import Error, ModelError, unknown
-from worldsum.factors.links import reach
-from worldsum.grounding.facts import UNKNOWN, Facts, NewFacts
+from worldsum.grounding.facts import Facts, NewFacts, Table
 from worldsum.grounding.typed import Typed, applied_in
 from worldsum.logic.syntax import Name, Source
 
@@ -55,59 +55,46 @@ class Theory(NamedTuple):
     def with_facts(self, new: NewFacts) -> Theory:
         """Each constant joins its type's domain, if it is new there. Those already there keep their places."""
         names = list(new.names)
-        used: dict[str, np.ndarray] = {}
+        used: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(names), bool))
         for table in new.tables:
             for type_, column in zip(self.predicates[table.predicate], table.rows.T):
-                used.setdefault(type_, np.zeros(len(names), bool))[column] = True
-        constants = {type_: list(map(names.__getitem__, np.flatnonzero(used[type_]).tolist())) for type_ in used}
-        joining = {type_: list[str]() for type_ in self.domains}
+                used[type_][column] = True
+        joining = defaultdict(list)
         for its_type, constant in new.constants:
-            joining.get(its_type or "", []).append(constant)
-        domains, places = dict(self.domains), {}
-        rules = self.rules if self.dialect is None else ()  # a peer's file means what it does there
-        lone = {(type_, name.text.lower()): name for rule in rules for type_, name in rule.formula.lone}
-        lone_types = {type_ for type_, _ in lone}
-        for type_, old in self.domains.items():
-            if joining[type_] or type_ in used:
-                domains[type_] = domain = tuple(dict.fromkeys([*old, *joining[type_], *constants.get(type_, ())]))
-                if type_ in lone_types:
-                    self._check_lone_variables(lone, type_, domain[len(old) :])
-            if type_ in used:
-                numbers = np.fromiter(map(new.names.get, domain, repeat(len(names))), np.int64, len(domain))
-                places[type_] = np.zeros(len(names) + 1, np.int32)
-                places[type_][numbers] = np.arange(len(domain))
+            joining[its_type].append(constant)
+        for type_, marks in used.items():
+            joining[type_] += map(names.__getitem__, np.flatnonzero(marks).tolist())
+        grown = {
+            type_: tuple(dict.fromkeys([*self.domains[type_], *constants]))
+            for type_, constants in joining.items()
+            if type_ is not None
+        }
+        self._check_lone_variables({type_: domain[len(self.domains[type_]) :] for type_, domain in grown.items()})
+
+        places = {}  # in each type's domain, of each of the names
+        for type_ in used:
+            numbers = np.fromiter(map(new.names.get, grown[type_], repeat(len(names))), np.int64, len(grown[type_]))
+            places[type_] = np.zeros(len(names) + 1, np.int32)
+            places[type_][numbers] = np.arange(len(numbers))
         tables = []
         for table in new.tables:
             rows = np.empty(table.rows.shape, np.int32, order="F")
             for position, type_ in enumerate(self.predicates[table.predicate]):
                 rows[:, position] = places[type_][table.rows[:, position]]
-            tables += [table._replace(rows=rows)] if len(rows) else []
-        of_arguments = {name: [domains[type_] for type_ in types] for name, types in self.predicates.items()}
-        return self._replace(domains=domains, facts=Facts((*self.facts.tables, *tables), of_arguments))
+            tables.append(table._replace(rows=rows))
+        return self._replace(domains=self.domains | grown).with_tables(tables)
 
-    def about(self, predicates: Collection[str]) -> Theory:
-        """Without the soft rules that cannot affect these predicates, and with the predicates left over closed.
-
-        Hard rules and facts all stay, since they may make the evidence impossible.
-        """
-        sparse = {table.predicate for table in self.facts.tables if table.truth == UNKNOWN}
-        varying = {*self.predicates}.difference(self.closed) | sparse
-        links = [varying.intersection(rule.predicates) for rule in self.rules]
-        reached = reach([link for link, rule in zip(links, self.rules) if rule.weight != 0], predicates)
-        kept = [
-            rule.weight in (HARD, None) or bool(rule.weight and link & reached) for link, rule in zip(links, self.rules)
-        ]
-        needed = reached.union(self.exclusive, sparse, *compress(links, kept))
-        unused = varying - needed
-        if not unused and not any(
-            link and rule.weight and not keep for link, rule, keep in zip(links, self.rules, kept)
-        ):
-            return self
-        return self._replace(rules=tuple(compress(self.rules, kept))).with_closed(unused, ())
+    def with_tables(self, tables: Iterable[Table]) -> Theory:
+        """More facts, whose cells are already places in the domains."""
+        tables = (*self.facts.tables, *(table for table in tables if len(table.rows)))
+        domains = {name: [self.domains[type_] for type_ in self.predicates[name]] for name, *_ in tables}
+        return self._replace(facts=Facts(tables, domains))
 
     def with_closed(self, close: Iterable[str], reopen: Iterable[str]) -> Theory:
-        close, reopen = list(close), list(reopen)
-        for name in close + reopen:
+        close, reopen = dict.fromkeys(close), dict.fromkeys(reopen)
+        if not (close or reopen):
+            return self
+        for name in close | reopen:
             if name not in self.predicates:
                 raise unknown("predicate", name, self.predicates)
             if name in close and name in reopen:
@@ -117,13 +104,20 @@ class Theory(NamedTuple):
         closed = {*self.closed, *close}.difference(reopen)
         return self._replace(closed=tuple(name for name in self.predicates if name in closed))
 
-    def _check_lone_variables(self, lone: Mapping[tuple[str, str], Name], type_: str, constants: Iterable[str]) -> None:
+    def _check_lone_variables(self, fresh: Mapping[str, tuple[str, ...]]) -> None:
         """`Smokes(anna)` would be about everyone. One letter, as `x` beside `X`, is surely a variable."""
-        for constant in constants:
-            name = lone.get((type_, constant.lower()))
-            if name and (constant == name.text or len(constant) > 1):
-                message = (
-                    f"'{name.text}' starts in lower case, so it is a variable, yet it occurs once and is spelled "
-                    f'like a constant; write "{constant}" in quotes for the constant, or rename the variable'
-                )
-                raise self.source.locate(ModelError(message), name.offset)
+        if self.dialect is not None or not any(fresh.values()):  # a peer's file means what it does there
+            return
+        lone: dict[str, dict[str, Name]] = defaultdict(dict)
+        for rule in self.rules:
+            for type_, variable in rule.formula.lone:
+                lone[type_][variable.text.lower()] = variable
+        for type_, variables in lone.items():
+            for constant in fresh.get(type_, ()):
+                name = variables.get(constant.lower())
+                if name and (constant == name.text or len(constant) > 1):
+                    message = (
+                        f"'{name.text}' starts in lower case, so it is a variable, yet it occurs once and is spelled "
+                        f'like a constant; write "{constant}" in quotes for the constant, or rename the variable'
+                    )
+                    raise self.source.locate(ModelError(message), name.offset)

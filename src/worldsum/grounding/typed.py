@@ -72,8 +72,12 @@ def is_variable(name: Name) -> bool:
 
 def number_in(constant: str) -> float:
     if not re.fullmatch(NUMBER, constant):
-        raise ModelError(f"only numbers can be compared by < and >, and '{constant}' is not one")
+        raise _not_a_number(constant)
     return float(constant)
+
+
+def _not_a_number(constant: str) -> ModelError:
+    return ModelError(f"only numbers can be compared by < and >, and '{constant}' is not one")
 
 
 def terms_of(atom: Leaf) -> tuple[Term, ...]:
@@ -279,6 +283,9 @@ class _Checker:
         one, other = self._term(left, scope), self._term(right, scope)
         if isinstance(one, int) and isinstance(other, int):
             self._equalities += [(one, other, left), (other, one, right)]
+        for term, name in (one, left), (other, right):
+            if isinstance(term, str) and not re.fullmatch(NUMBER, term):
+                raise self._source.locate(_not_a_number(term), name.offset)
         return Compare(relation, one, other) if relation in ORDERS else Compare(relation.replace(">", "<"), other, one)
 
     def _argument(self, name: Name, type_: str, scope: dict[str, int]) -> Term:

@@ -8,9 +8,11 @@ from itertools import chain
 
 import numpy as np
 
+from worldsum.errors import ImpossibleEvidence
 from worldsum.factors.graph import FactorGraph
 from worldsum.inference.exact.execution import Findings
-from worldsum.logic.sat import cheapest, core, solve
+from worldsum.logic.cores import core
+from worldsum.logic.sat import cheapest, solve
 from worldsum.runtime.arrays import Ints, States, starts_of
 
 ALWAYS, IGNORED = -1, -2  # in place of the premise that a zero belongs to
@@ -38,8 +40,16 @@ class PossibleWorlds:
         preferred = -self._literals
         if near is not None:
             preferred[self._starts[:-1] + near] *= -1
-        true = solve(chain(self._clauses, wanted), self._seconds, () if near is None else preferred.tolist())
-        return self._world(true)
+        return self._world(
+            solve(chain(self._clauses, wanted), self._seconds, () if near is None else preferred.tolist())
+        )
+
+    def counterexample(self, claim: int) -> list[int] | None:
+        """A possible world in which this binary variable is 0. Raises ImpossibleEvidence if no world is possible."""
+        world = self._world(solve(self._clauses, self._seconds, hoped=[self._literals.item(self._starts[claim])]))
+        if world is None:
+            raise ImpossibleEvidence
+        return None if world[claim] else world
 
     def heaviest(self) -> list[int] | None:
         """By MaxSAT, to within COST_UNIT for each factor; None if the time did not prove one."""
@@ -54,10 +64,12 @@ class PossibleWorlds:
     def _factors_of(self, cells: Ints) -> Ints:
         return np.searchsorted(self._graph.value_starts, cells, "right") - 1
 
-    def _world(self, true: set[int] | None) -> list[int] | None:
-        if true is None:
+    def _world(self, solution: list[int] | None) -> list[int] | None:
+        if solution is None:
             return None
-        holds = np.isin(np.abs(self._literals), list(true)) == (self._literals > 0)
+        literals, true = np.array(solution, np.int64), np.zeros(len(self._literals) + 1, bool)
+        true[literals[literals > 0]] = True
+        holds = true[np.abs(self._literals)] == (self._literals > 0)
         firsts = np.minimum.reduceat(np.where(holds, np.arange(len(holds)), len(holds)), self._starts[:-1])
         return (firsts - self._starts[:-1]).tolist()
 
@@ -76,8 +88,10 @@ class PossibleWorlds:
     def _domains(self) -> Iterator[list[int]]:
         # Every other clause only forbids states, so "at least one state" is enough: where a
         # solution gives a variable several, any of them will do.
-        literals, starts, sizes = self._literals.tolist(), self._starts.tolist(), self._graph.sizes
-        yield from map(literals.__getitem__, map(slice, starts, starts[1:]))
+        literals, sizes = self._literals, self._graph.sizes
+        unshared = np.flatnonzero(sizes != 2)
+        spans = map(slice, self._starts[unshared].tolist(), self._starts[unshared + 1].tolist())
+        yield from map(literals.tolist().__getitem__, spans)
         if findings := self._findings:
             states = np.arange(len(literals)) - np.repeat(self._starts[:-1], sizes)
             observed = np.repeat(findings.states[:, 0], sizes)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from worldsum.logic.sat import _check_time, _satisfiable
+from worldsum.logic.sat import check_time, satisfiable_under
 from worldsum.runtime.tasks import checkpoint
 
 
@@ -21,7 +21,7 @@ def core(clauses: list[list[int]], assumed: list[int], seconds: float, minimal: 
 
     deadline = time.monotonic() + seconds
     with Minisat22(bootstrap_with=clauses) as solver:
-        if _satisfiable(solver, assumed, deadline, seconds):
+        if satisfiable_under(solver, assumed, deadline, seconds):
             return None
         needed, pending = set[int](), set(solver.get_core() or ())
         candidates = sorted(pending) if minimal else []
@@ -30,12 +30,12 @@ def core(clauses: list[list[int]], assumed: list[int], seconds: float, minimal: 
         walk = _Walk(clauses if candidates else [], set(assumed), pending)
         for candidate in filter(pending.__contains__, candidates):
             pending.remove(candidate)
-            if _satisfiable(solver, sorted(needed | pending), deadline, seconds):
+            if satisfiable_under(solver, sorted(needed | pending), deadline, seconds):
                 needed |= {candidate, *walk.needed_near(solver.get_model(), candidate, needed | pending)}
                 pending -= needed
             else:
                 pending.intersection_update(solver.get_core() or ())
-            _check_time(deadline, seconds)
+            check_time(deadline, seconds)
         return sorted(needed | pending)
 
 

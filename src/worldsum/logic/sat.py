@@ -14,8 +14,10 @@ _PROPAGATIONS_BETWEEN_CHECKS = 1_000_000
 _GLANCE = 0.01  # seconds
 
 
-def solve(clauses: Iterable[list[int]], seconds: float, preferred: Sequence[int] = ()) -> set[int] | None:
-    """The true variables of a solution, or None if there is none.
+def solve(
+    clauses: Iterable[list[int]], seconds: float, preferred: Sequence[int] = (), hoped: Sequence[int] = ()
+) -> list[int] | None:
+    """The literals of a solution, or None if there is none. It has all the `hoped` literals, if any solution does.
 
     Variables are 1, 2, ..., and a negative number is a negated one. The `preferred` literals are tried first.
     """
@@ -24,32 +26,14 @@ def solve(clauses: Iterable[list[int]], seconds: float, preferred: Sequence[int]
     deadline = time.monotonic() + seconds
     with Minisat22(bootstrap_with=clauses) as solver:
         solver.set_phases(preferred)
-        if not _satisfiable(solver, [], deadline, seconds):
-            return None
-        return {literal for literal in solver.get_model() if literal > 0}
+        for assumed in [list(hoped), []] if hoped else [[]]:
+            if satisfiable_under(solver, assumed, deadline, seconds):
+                return solver.get_model() or []
+    return None
 
 
-def core(clauses: Iterable[list[int]], assumed: list[int], seconds: float, minimal: bool) -> list[int] | None:
-    """Some of the `assumed` literals that cannot all hold, or None if all can. If `minimal`, none can be spared."""
-    from pysat.solvers import Minisat22
-
-    deadline = time.monotonic() + seconds
-    with Minisat22(bootstrap_with=clauses) as solver:
-        if _satisfiable(solver, assumed, deadline, seconds):
-            return None
-        needed, pending = list[int](), sorted(solver.get_core() or ())
-        while minimal and pending:
-            candidate = pending.pop()
-            if _satisfiable(solver, needed + pending, deadline, seconds):
-                needed.append(candidate)
-            else:
-                pending = sorted(set(pending).intersection(solver.get_core() or ()))
-            _check_time(deadline, seconds)
-        return sorted(needed + pending)
-
-
-def cheapest(clauses: list[list[int]], soft: list[list[int]], costs: list[int], seconds: float) -> set[int] | None:
-    """The true variables of a solution that breaks the least cost of `soft` clauses; None if none is proved so."""
+def cheapest(clauses: list[list[int]], soft: list[list[int]], costs: list[int], seconds: float) -> list[int] | None:
+    """The literals of a solution that breaks the least cost of `soft` clauses; None if none is proved so."""
     from concurrent.futures import ThreadPoolExecutor, wait
 
     from pysat.examples.rc2 import RC2Stratified
@@ -64,25 +48,24 @@ def cheapest(clauses: list[list[int]], soft: list[list[int]], costs: list[int], 
         try:
             while time.monotonic() < deadline and not wait([search], _GLANCE).done:
                 checkpoint()
-            model = search.result() if search.done() else None
+            return search.result() if search.done() else None
         finally:
             while not wait([search], _GLANCE).done:
                 solver.interrupt()
-    return None if model is None else {literal for literal in model if literal > 0}
 
 
-def _satisfiable(solver: Any, assumed: list[int], deadline: float, seconds: float) -> bool:
+def satisfiable_under(solver: Any, assumed: list[int], deadline: float, seconds: float) -> bool:
     while True:
         # Short turns, without the solver's own signal handler, leave Ctrl-C to Python.
         solver.prop_budget(_PROPAGATIONS_BETWEEN_CHECKS)
         satisfiable: bool | None = solver.solve_limited(assumed, expect_interrupt=True)
         if satisfiable is not None:
             return satisfiable
-        _check_time(deadline, seconds)
+        check_time(deadline, seconds)
         report("Searching for a world")
 
 
-def _check_time(deadline: float, seconds: float) -> None:
+def check_time(deadline: float, seconds: float) -> None:
     if time.monotonic() > deadline:
         raise TooLarge(f"the logic was not decided in the {seconds:g} s allowed; raise `seconds`")
     checkpoint()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from worldsum.errors import Error, ParseError
@@ -19,19 +21,32 @@ QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
 COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
 DIALECTS = ("alchemy", "pracmln", "tuffy")
 
+_BLOCK = 4096  # characters
 _TRUTH_WORDS = dict.fromkeys(["true", "yes", "1", "t"], True) | dict.fromkeys(["false", "no", "0", "f"], False)
 
 
-class Source(NamedTuple):
-    """Text, and what to call it in an error."""
-
+class _Text(NamedTuple):
     text: str
     name: str
     pieces: tuple[tuple[int, str, int], ...] = ()  # if it is from several files: offset, file, and line there
 
+
+class Source(_Text):
+    """Text, and what to call it in an error."""
+
     def place(self, offset: int) -> str:
         start, name, line = next((piece for piece in self.pieces[::-1] if piece[0] <= offset), (0, self.name, 1))
-        return f"{name}, line {self.text.count(chr(10), start, offset) + line}"
+        return f"{name}, line {line + self._lines_before(offset) - self._lines_before(start)}"
+
+    def _lines_before(self, offset: int) -> int:
+        block, rest = divmod(min(offset, len(self.text)), _BLOCK)
+        return self._lines_before_blocks[block] + self.text.count("\n", block * _BLOCK, block * _BLOCK + rest)
+
+    @cached_property
+    def _lines_before_blocks(self) -> list[int]:
+        """A proof asks for the places of thousands of rules."""
+        starts = range(0, len(self.text), _BLOCK)
+        return list(accumulate((self.text.count("\n", start, start + _BLOCK) for start in starts), initial=0))
 
     def locate(self, error: AnyError, offset: int) -> AnyError:
         """`error` again, with its line and column, and the text there."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, TypeVar
@@ -32,27 +32,32 @@ class _Items(ItemsView[str, Value]):
 
 
 class AtomSet(Mapping[str, int]):
-    """Each atom's variable. `parts` are predicates, each with the sorted keys of some of its atoms."""
+    """Each atom's variable, or else its entry in `numbers`. `parts` are predicates, each with some sorted keys."""
 
-    def __init__(self, numbering: Numbering, parts: Sequence[tuple[str, Codes]]) -> None:
+    def __init__(self, numbering: Numbering, parts: Sequence[tuple[str, Codes]], numbers: Codes | None = None) -> None:
         self.numbering, self.parts = numbering, parts
+        if numbers is not None:
+            self._numbers = numbers
 
     @cached_property
-    def variables(self) -> Codes:
+    def _numbers(self) -> Codes:
         return np.concatenate([np.zeros(0, np.int64), *(self.numbering.variables(*part) for part in self.parts)])
 
     @cached_property
-    def _keys(self) -> dict[str, Codes]:
-        keys: dict[str, list[Codes]] = {}
-        for predicate, some in self.parts:
-            keys.setdefault(predicate, []).append(some)
-        return {name: lists[0] if len(lists) == 1 else np.sort(np.concatenate(lists)) for name, lists in keys.items()}
+    def _index(self) -> dict[str, tuple[Codes, Codes]]:
+        """For each predicate, the sorted keys of all its parts, and their numbers."""
+        pieces, end = defaultdict(list), 0
+        for predicate, keys in self.parts:
+            pieces[predicate].append((keys, self._numbers[end : end + len(keys)]))
+            end += len(keys)
+        return {predicate: some[0] if len(some) == 1 else _merged(some) for predicate, some in pieces.items()}
 
     def __getitem__(self, name: str) -> int:
         found = find_atom(self.numbering, name)
-        keys = self._keys.get(found[0], ()) if found else ()
-        if found and (place := np.searchsorted(keys, found[1])) < len(keys) and keys[place] == found[1]:
-            return self.numbering.variable(*found)
+        if found and found[0] in self._index:
+            keys, numbers = self._index[found[0]]
+            if (place := keys.searchsorted(found[1])) < len(keys) and keys[place] == found[1]:
+                return numbers.item(place)
         raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
@@ -66,7 +71,7 @@ class AtomSet(Mapping[str, int]):
         return sum(len(keys) for _, keys in self.parts)
 
     def values(self) -> list[int]:  # type: ignore[override]
-        return self.variables.tolist()
+        return self._numbers.tolist()
 
     def items(self) -> ItemsView[str, int]:
         return _Items(self)
@@ -74,18 +79,25 @@ class AtomSet(Mapping[str, int]):
     def undecided(self) -> AtomSet:
         """Those that the facts leave unknown."""
         numbering = self.numbering
-        parts = [(name, keys[numbering.truths_of(name, keys) == UNKNOWN]) for name, keys in self.parts]
+        parts = [
+            (name, keys[numbering.truths_of(name, keys) == UNKNOWN] if numbering.decides_some(name) else keys)
+            for name, keys in self.parts
+        ]
         return AtomSet(numbering, parts)
 
-    def _names(self, predicate: str, keys: Codes) -> Iterator[str]:
+    def _names(self, predicate: str, keys: Codes) -> Iterable[str]:
         theory = self.numbering.theory
-        columns = [
-            map(spelled, map(theory.domains[type_].__getitem__, column))
-            for type_, column in zip(
-                theory.predicates[predicate], unpack(keys, self.numbering.sizes[predicate]).T.tolist()
-            )
-        ]
-        return (f"{predicate}({text})" for text in map(",".join, zip(*columns))) if columns else iter([predicate])
+        if not (types := theory.predicates[predicate]):
+            return [predicate]
+        places = unpack(keys, self.numbering.sizes[predicate]).T.tolist()
+        columns = [map(spelled, map(theory.domains[type_].__getitem__, column)) for type_, column in zip(types, places)]
+        return (f"{predicate}({text})" for text in map(",".join, zip(*columns)))
+
+
+def _merged(pieces: list[tuple[Codes, Codes]]) -> tuple[Codes, Codes]:
+    keys, numbers = map(np.concatenate, zip(*pieces))
+    order = np.argsort(keys)
+    return keys[order], numbers[order]
 
 
 class AllAtoms(AtomSet):
@@ -96,9 +108,9 @@ class AllAtoms(AtomSet):
 
     @cached_property
     def parts(self) -> Sequence[tuple[str, Codes]]:  # type: ignore[override]
-        numbering, closed = self.numbering, self.numbering.theory.closed
+        numbering = self.numbering
         return [
-            (name, listed.unknown if name in closed else all_keys(numbering, name))
+            (name, listed.unknown if name in numbering.closed else all_keys(numbering, name))
             for name, listed in numbering.listed.items()
         ]
 
@@ -110,27 +122,6 @@ class AllAtoms(AtomSet):
 
     def __len__(self) -> int:
         return self.numbering.count
-
-
-class RenumberedAtoms(AtomSet):
-    """Atoms that stand for the given numbers, in order, and not for their own variables."""
-
-    def __init__(self, numbering: Numbering, parts: Sequence[tuple[str, Codes]], variables: Codes) -> None:
-        super().__init__(numbering, parts)
-        self.variables = variables
-
-    def __getitem__(self, name: str) -> int:
-        found, start = find_atom(self.numbering, name), 0
-        for predicate, keys in self.parts if found else ():
-            if (
-                found
-                and predicate == found[0]
-                and (place := keys.searchsorted(found[1])) < len(keys)
-                and keys[place] == found[1]
-            ):
-                return self.variables.item(start + place)
-            start += len(keys)
-        raise KeyError(name)
 
 
 class ByAtom(Mapping[str, Value]):
@@ -160,14 +151,11 @@ class AtomNames(Sequence[str]):
 
     def __init__(self, numbering: Numbering) -> None:
         self._numbering = numbering
-        self._spans = list(numbering.spans.items())
 
     def __getitem__(self, variable: Any) -> Any:
         if isinstance(variable, slice):
             return [self[each] for each in range(len(self))[variable]]
-        numbering, variable = self._numbering, range(len(self))[variable]
-        predicate, _ = self._spans[bisect_right(self._spans, variable, key=lambda pair: pair[1].stop)]
-        return atom_text(*numbering.atom(predicate, numbering.keys(predicate, np.array([variable])).item()))
+        return atom_text(*self._numbering.atom_of(range(len(self))[variable]))
 
     def __len__(self) -> int:
         return self._numbering.count
@@ -191,7 +179,7 @@ def all_keys(numbering: Numbering, predicate: str) -> Codes:
     if (count := numbering.totals[predicate]) > _MOST_LISTED:
         raise TooLarge(
             f"'{predicate}' has {count:,} ground atoms, and at most {_MOST_LISTED:,} can be listed; ask for other "
-            "targets" + ", or close that predicate" * (predicate not in numbering.theory.closed)
+            "targets" + ", or close that predicate" * (predicate not in numbering.closed)
         )
     return np.arange(count)
 

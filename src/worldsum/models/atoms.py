@@ -37,7 +37,7 @@ class Atoms(Vocabulary):
 
     def targets(self, targets: Names) -> AtomSet:
         """A predicate stands for all its atoms."""
-        names = name_list(targets, "targets")
+        names = dict.fromkeys(name_list(targets, "targets"))
         parts: dict[object, tuple[str, Codes]] = {}
         for name in names:
             if name in self.predicates:
@@ -45,7 +45,7 @@ class Atoms(Vocabulary):
                 continue
             _, predicate, key = self._find(name)
             if predicate not in names:
-                parts[predicate, key] = predicate, np.array([key], self.numbering.listed[predicate].keys.dtype)
+                parts[predicate, key] = predicate, self.numbering.as_keys(predicate, [key])
         return AtomSet(self.numbering, list(parts.values()))
 
     def labelled(self, chosen: Mapping[str, int], world: Sequence[int]) -> Mapping[str, State]:
@@ -53,24 +53,27 @@ class Atoms(Vocabulary):
         return ByAtom(chosen, np.array(world, bool).item)
 
     def proposition(self, formula: Formula, source: Source) -> Proposition:
+        return plain.proposition(self.numbering, self.typed(formula, source))
+
+    def typed(self, formula: Formula, source: Source) -> Typed:
         typed = check_types(formula, source, self._theory.predicates, False, self._theory.functions)
-        self.check_constants(typed, source)
+        self._check_constants(typed, source)
         for type_ in typed.types:
             if not self._theory.domains[type_]:  # `forall` would hold of anything, even a contradiction
                 raise Error(
                     f"the {source.name} ranges over the type '{type_}', which has no constants; list or observe some"
                 )
-        return plain.proposition(self.numbering, typed)
+        return typed
 
     def _find(self, name: object) -> tuple[str, str, int]:
         """An atom's own name, its predicate and its key."""
         if found := find_atom(self.numbering, name):
             return str(name), *found
         atom, typed, source = read_atom(name, self._theory)
-        self.check_constants(typed, source)
+        self._check_constants(typed, source)
         return atom_text(*atom), atom[0], self.numbering.key(atom)
 
-    def check_constants(self, typed: Typed, source: Source) -> None:
+    def _check_constants(self, typed: Typed, source: Source) -> None:
         for type_, name in typed.constants:
             domains = [self.numbering.places(each) for each in ([type_] if type_ else self._theory.domains)]
             if not any(name.text in domain for domain in domains):

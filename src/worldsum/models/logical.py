@@ -4,46 +4,51 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self, TypeVar, Unpack, cast
+from typing import Any, ClassVar, Self, TypeVar, Unpack, cast
 
 import numpy as np
 
-from worldsum.errors import Error, ImpossibleEvidence, ModelError, unknown
+from worldsum.errors import ImpossibleEvidence, ModelError
 from worldsum.factors.graph import FactorGraph
 from worldsum.grounding.facts import NewFacts
+from worldsum.grounding.limits import grounding_budget, limited_by
 from worldsum.grounding.lowering import Lowered, lower
+from worldsum.grounding.reach import around
 from worldsum.grounding.reading import read_theory
-from worldsum.inference.evidence import Evidence
+from worldsum.grounding.theory import Theory
+from worldsum.inference.evidence import NO_EVIDENCE, Evidence
+from worldsum.logic.propositions import conjunction, sizes_in
 from worldsum.logic.syntax import Source
 from worldsum.models import above
 from worldsum.models.answers import BestWorld, Cost, Joint, Marginals
 from worldsum.models.atom_sets import AtomSet
 from worldsum.models.atoms import Atoms
-from worldsum.models.focus import Focus, focus, mentioned, queried
-from worldsum.models.lifted import LiftableModel
+from worldsum.models.focus import Topics, mentioned, queried
+from worldsum.models.lifted import Lifter, Question
 from worldsum.models.model import Model, Options, Path, Structure
 from worldsum.models.numeric import Answer, LogZ, Probability
-from worldsum.models.observing import read_formula, read_mapping
+from worldsum.models.observing import read_formula, read_mapping, tables_in
 from worldsum.models.verdicts import Entailment
 from worldsum.models.views import ReadOnly
 from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
-from worldsum.runtime.budget import Budget, budget_from, whole_number
+from worldsum.runtime.budget import whole_number
 from worldsum.runtime.cache import Cache
 from worldsum.runtime.collector import not_collecting
 
+FEWEST_ATOMS = 20_000  # a smaller model is ground whole, once for all questions
 _FILE_NAME = re.compile(r"\S+\.(mln|kb)(\.gz)?", re.IGNORECASE)
 AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
 
-class LogicalModel(LiftableModel):
+class LogicalModel(Model):
+    _all_hard: ClassVar[bool]
     # Evidence that is more than facts is kept as given, since its atoms' numbers change with the domains.
     _other_evidence: tuple[Source | Mapping[str, Any], ...] = ()
     _presumed: frozenset[str] = frozenset()  # closed for having facts, as in Alchemy, unless they are asked about
     _chosen: frozenset[str] = frozenset()  # closed or opened by the user, so never presumed
     _unused: frozenset[str] = frozenset()  # closed only so as not to ground what cannot affect a question
-    _memory: int | None = None  # for grounding
     _evidence_in = above.folders.evidence_in
 
     @not_collecting()
@@ -58,6 +63,10 @@ class LogicalModel(LiftableModel):
 
     @property
     def closed(self) -> tuple[str, ...]:
+        return self._closed
+
+    @cached_property
+    def _closed(self) -> tuple[str, ...]:
         return tuple(name for name in self._theory.closed if name not in self._unused)
 
     @property
@@ -92,7 +101,8 @@ class LogicalModel(LiftableModel):
 
     @cached_property
     def _lowered(self) -> Lowered:
-        return lower(self._vocabulary.numbering, Budget(self._memory))
+        with grounding_budget() as budget:
+            return lower(self._vocabulary.numbering, budget)
 
     def _lower(self) -> FactorGraph:
         return self._lowered.graph
@@ -105,70 +115,56 @@ class LogicalModel(LiftableModel):
         ]
         return Structure([()] * count, [*scopes, *(scope for some in wide for scope in some.tolist())])
 
-    @cached_property
-    def _focuses(self) -> Cache[object, Focus]:
-        return Cache(256)
-
-    @cached_property
-    def _parts(self) -> Cache[object, Self]:
-        return Cache(4)
-
-    def _focused(
-        self, options: Mapping[str, Any], asked: object = None, given: object = None, whole: bool = False
-    ) -> Self:
-        """Without what cannot affect the answer, and in Alchemy's dialect with the query's predicates open."""
-        theory, predicates = self._theory, self._theory.predicates
-        memory = budget_from({"memory": options["memory"]}).memory if "memory" in options else None
-        reopened = self._presumed and self._presumed & queried(asked, predicates)
-        relevant = None if whole or asked is None else mentioned([asked, given, *self._other_evidence], predicates)
-        key = reopened, relevant
-        part, unused = self._focuses.get(key) or self._focuses.keep(key, focus(theory, *key))
-        if part is theory and memory is None:
-            return self
-        same = part.closed, unused, tuple(map(id, part.rules)), memory
-        return self._parts.get(same) or self._parts.keep(
-            same, self._rebuilt(_theory=part, _unused=unused, _memory=memory)
-        )
-
-    def _opened_for(self, question: object) -> Self:
-        return self._focused({}, question, whole=True)
-
-    def _labelled(self, answer: AnyAnswer) -> AnyAnswer:
-        answer._closed = self.closed  # type: ignore[attr-defined]
-        return answer
-
-    # Each question goes to the part of the model that it needs.
+    # Each question goes to the part of the model that it needs, and to lifted inference before any grounding.
 
     def prob(self, query: str | Mapping[str, Any], given: Given = None, **options: Unpack[Options]) -> Probability:
-        part = self._focused(options, query, given)
-        return part._labelled(super(LogicalModel, part).prob(query, given, **options))
+        part = self._focused(query, given)
+        answer = part._lifted(lambda question: question.prob(query), given, options)
+        if answer is None:
+            with limited_by(options):
+                answer = Model.prob(part._near_query(query, given), query, given, **options)
+        return part._labelled(answer)
 
     def marginals(self, targets: Names | None = None, given: Given = None, **options: Unpack[Options]) -> Marginals:
-        part = self._focused(options, targets := _listed(targets), given)
-        return part._labelled(super(LogicalModel, part).marginals(targets, given, **options))
+        part = self._focused(names := _listed(targets), given)
+
+        def lifted(question: Question) -> Marginals:
+            atoms = part._vocabulary.numbers if names is None else part._vocabulary.targets(names)
+            return question.marginals(atoms, with_observed=self._all_hard or names is not None)
+
+        answer = part._lifted(lifted, given, options)
+        if answer is None:
+            with limited_by(options):
+                answer = Model.marginals(part._near_targets(names, given), names, given, **options)
+        return part._labelled(answer)
 
     def joint(self, targets: Names, given: Given = None, **options: Unpack[Options]) -> Joint:
-        part = self._focused(options, targets := name_list(targets, "targets"), given)
-        return part._labelled(super(LogicalModel, part).joint(targets, given, **options))
+        part = self._focused(names := name_list(targets, "targets"), given)
+        with limited_by(options):
+            return part._labelled(Model.joint(part._near_targets(names, given), names, given, **options))
 
     def log_z(self, given: Given = None, **options: Unpack[Options]) -> LogZ:
-        part = self._focused(options)
-        return part._labelled(super(LogicalModel, part).log_z(given, **options))
+        answer = self._lifted(Question.log_z, given, options)
+        with limited_by(options):
+            return self._labelled(super().log_z(given, **options) if answer is None else answer)
 
     def top(
         self, k: int, over: Names | None = None, given: Given = None, **options: Unpack[Options]
     ) -> list[BestWorld]:
-        part = self._focused(options, over := _listed(over), whole=True)
-        return list(map(part._labelled, super(LogicalModel, part).top(k, over, given, **options)))
+        model = self._opened_for(over := _listed(over))
+        with limited_by(options):
+            return list(map(model._labelled, Model.top(model, k, over, given, **options)))
 
     def sample(
         self, n: int, given: Given = None, seed: int | None = None, backend: str = "pandas", **options: Any
     ) -> Any:
-        return super(LogicalModel, self._focused(options)).sample(n, given, seed, backend, **options)
+        with limited_by(options):
+            return super().sample(n, given, seed, backend, **options)
 
     def entails(self, formula: str, given: Given = None, **options: Unpack[Options]) -> Entailment:
-        part = self._focused(options, formula, whole=True)
-        return super(LogicalModel, part).entails(formula, given, **options)._replace(closed=part.closed)
+        model = self._opened_for(formula)
+        with limited_by(options):
+            return Model.entails(model, formula, given, **options)._replace(closed=model.closed)
 
     def plan(
         self,
@@ -179,8 +175,87 @@ class LogicalModel(LiftableModel):
         search_seconds: float | None = None,
         **options: Unpack[Options],
     ) -> Cost:
-        part = self._focused(options, targets := _listed(targets), given, whole=question != "marginals")
-        return super(LogicalModel, part).plan(question, targets, given, search_seconds=search_seconds, **options)
+        targets = _listed(targets)
+        part = self._focused(targets, given) if question == "marginals" else self._opened_for(targets)
+        with limited_by(options):
+            return Model.plan(part, question, targets, given, search_seconds=search_seconds, **options)
+
+    def _labelled(self, answer: AnyAnswer) -> AnyAnswer:
+        answer._closed = self.closed  # type: ignore[attr-defined]
+        return answer
+
+    def _lifted(self, ask: Callable[[Question], AnyAnswer], given: Given, options: Options) -> AnyAnswer | None:
+        try:
+            return self._lifter.answer(ask, [*self._other_evidence, given], options)
+        except ImpossibleEvidence as impossible:
+            raise self._impossible(given, *impossible.args) from None
+
+    @cached_property
+    def _lifter(self) -> Lifter:
+        return Lifter(self._theory)
+
+    # Parts of the model.
+
+    def _opened_for(self, question: object) -> Self:
+        asked = self._presumed and self._presumed & queried(question, self._theory.predicates)
+        if not asked:
+            return self
+        return self._parts.get(asked) or self._parts.keep(
+            asked, self._rebuilt(_theory=self._theory.with_closed((), asked), _presumed=self._presumed - asked)
+        )
+
+    def _focused(self, asked: object, given: object = None) -> Self:
+        """Without the rules that cannot affect the answer."""
+        model = self._opened_for(asked)
+        if asked is None or (self._all_hard and not self._theory.domains):
+            return model
+        topics = model._topics.of(mentioned([asked, given, *self._other_evidence], self._theory.predicates))
+        if topics is None:
+            return model
+        return model._parts.get(topics) or model._parts.keep(topics, model._cut_to(model._topics.theory(topics)))
+
+    def _near_query(self, query: object, given: Given) -> Self:
+        if not self._is_worth_narrowing():
+            return self
+        _, event, condition = self._read_query(query)
+        return self._near(sizes_in(event), given, condition)
+
+    def _near_targets(self, targets: list[str] | None, given: Given) -> Self:
+        if targets is None or not self._is_worth_narrowing() or any(map(self._theory.predicates.get, targets)):
+            return self
+        return self._near(self._vocabulary.targets(targets).values(), given)
+
+    def _is_worth_narrowing(self) -> bool:
+        return "_reasoner" not in vars(self) and self._vocabulary.numbering.count >= FEWEST_ATOMS
+
+    def _near(self, variables: Iterable[int], given: Given, evidence: Evidence = NO_EVIDENCE) -> Self:
+        """With only the atoms that can affect these variables, or the evidence, left unknown."""
+        for other in (*self._other_evidence, given):
+            evidence = evidence.merged(self._vocabulary.evidence(other))
+        linked = [*evidence.states, *dict(evidence.weights), *sizes_in(conjunction(evidence.constraints))]
+        starts = frozenset([*variables, *linked])
+        if part := self._near_parts.get(starts):
+            return part
+        with grounding_budget():
+            theory = around(self._vocabulary.numbering, starts)
+        return self if theory is None else self._near_parts.keep(starts, self._cut_to(theory))
+
+    def _cut_to(self, theory: Theory) -> Self:
+        return self._rebuilt(_theory=theory, _unused=frozenset(theory.closed).difference(self.closed))
+
+    @cached_property
+    def _topics(self) -> Topics:
+        return Topics(self._theory)
+
+    @cached_property
+    def _parts(self) -> Cache[frozenset[str] | frozenset[int], Self]:
+        return Cache(4)
+
+    @cached_property
+    def _near_parts(self) -> Cache[frozenset[int], Self]:
+        return Cache(8)
+
+    # Evidence.
 
     def _impossible(self, *evidence: object) -> ImpossibleEvidence:
         error, lowered = super()._impossible(*evidence), vars(self).get("_lowered")  # never ground just to say why
@@ -200,31 +275,19 @@ class LogicalModel(LiftableModel):
         """
         from worldsum.formats import read_database, read_fact_table
 
-        new, description = NewFacts(), ""
-        predicates = self._theory.predicates
-        is_path = isinstance(evidence, str | os.PathLike) and evidence not in predicates
-        if is_path and database is None and os.path.isdir(path := cast(Path, evidence)):
-            evidence = self._evidence_in(path)
-        tables = (
-            [name for name in evidence if predicates.get(name) or _is_table(evidence[name])]
-            if isinstance(evidence, Mapping)
-            else []
-        )
         if database is not None:
             new = read_database(evidence, self, whole_number("database", database, least=1))
-            description = f"database {database} of {evidence}"
-        elif isinstance(evidence, Mapping) and tables:
-            for name in tables:
-                if not predicates.get(name):
-                    raise unknown("predicate with arguments", name, filter(predicates.get, predicates))
-                read_fact_table(_as_table(evidence[name], name), name, self._theory, new)
-            description = f"the table of {', '.join(tables)}"
-        else:
+            return Model.observe(self._observed(new, f"database {database} of {evidence}", [], []), None, closed, open)
+        is_path = isinstance(evidence, str | os.PathLike) and evidence not in self._theory.predicates
+        if is_path and os.path.isdir(path := cast(Path, evidence)):
+            evidence = self._evidence_in(path)
+        if not (isinstance(evidence, Mapping) and (tables := tables_in(evidence, self._theory.predicates))):
             return super().observe(evidence, closed, open)
-        rest = (
-            {name: evidence[name] for name in evidence if name not in tables} if isinstance(evidence, Mapping) else None
-        )
-        return Model.observe(self._observed(new, description, [], []), rest, closed, open)
+        new = NewFacts()
+        for name, table in tables.items():
+            read_fact_table(table, name, self._theory, new)
+        rest = {name: value for name, value in evidence.items() if name not in tables}
+        return Model.observe(self._observed(new, f"the table of {', '.join(tables)}", [], []), rest, closed, open)
 
     def _observed(
         self, evidence: Given | Source | NewFacts, description: str, close: list[str], reopen: list[str]
@@ -283,19 +346,3 @@ class MarkovLogic(LogicalModel):
 def _listed(targets: Names | None) -> list[str] | None:
     """An iterator can be read only once."""
     return None if targets is None else name_list(targets, "targets")
-
-
-def _is_table(value: object) -> bool:
-    return isinstance(value, os.PathLike) or hasattr(value, "columns")
-
-
-def _as_table(table: Any, predicate: str) -> Any:
-    if isinstance(table, set | frozenset | tuple):
-        return list(table) if isinstance(table, tuple) else sorted(table, key=str)
-    if isinstance(table, np.ndarray):
-        return table.tolist()
-    if hasattr(table, "to_frame"):  # a Series
-        return table.to_frame()
-    if isinstance(table, bool | int):
-        raise Error(f"'{predicate}' takes arguments, so give it a table, or name one of its atoms")
-    return table

@@ -1,10 +1,14 @@
-"""Sorts a logical model's evidence into facts, and what is more than facts."""
+"""Sorts a logical model's evidence into tables, facts, and what is more than facts."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from worldsum.errors import Error, unknown
 from worldsum.grounding.facts import Fact, NewFacts
 from worldsum.grounding.theory import Theory
 from worldsum.grounding.typed import Apply, Connect, Node, check_types
@@ -13,6 +17,29 @@ from worldsum.logic.syntax import Atom, Formula, Source, conjuncts
 from worldsum.models.atoms import read_atom
 from worldsum.models.likelihood import Likelihood, weights_of
 from worldsum.models.states import BOOLEAN
+
+
+def tables_in(evidence: Mapping[str, Any], predicates: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
+    """The entries that give a predicate's table, each as a frame, a path, or rows."""
+    tables = {}
+    for name, value in evidence.items():
+        if predicates.get(name):
+            tables[name] = _as_table(value, name)
+        elif isinstance(value, os.PathLike) or hasattr(value, "columns"):
+            raise unknown("predicate with arguments", name, filter(predicates.get, predicates))
+    return tables
+
+
+def _as_table(table: Any, predicate: str) -> Any:
+    if isinstance(table, set | frozenset | tuple):
+        return list(table) if isinstance(table, tuple) else sorted(table, key=str)
+    if isinstance(table, np.ndarray):
+        return table.tolist()
+    if hasattr(table, "to_frame"):  # a Series
+        return table.to_frame()
+    if isinstance(table, bool | int):
+        raise Error(f"'{predicate}' takes arguments, so give it a table, or name one of its atoms")
+    return table
 
 
 def read_formula(source: Source, theory: Theory, new: NewFacts) -> Source | None:

@@ -58,7 +58,7 @@ def instances_touching(model: LogicalModel, rules: list[Rule], suspects: list[in
     theory, numbering, deadline = model._theory, model._vocabulary.numbering, clock() + seconds
     found: list[tuple[float, Instance]] = []
     suspected = set(suspects)
-    with closing(Joiner(numbering, Budget(model._memory).total_bytes)) as joiner:
+    with closing(Joiner(numbering, Budget().total_bytes)) as joiner:
         for rule in rules:
             if clock() > deadline:
                 break

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from worldsum.errors import Error
@@ -112,14 +111,12 @@ class Program:
         return PairRule(body, types, tuple(slots), min(-rule.weight, 0.0), min(rule.weight, 0.0))
 
 
-def leaves(node: Node, formula: str = "a formula") -> Iterator[Apply | Equal]:
+def leaves(node: Node, formula: str = "a formula") -> list[Apply | Equal]:
     """The atoms and equalities of a formula, which is declined if it has more than these and connectives."""
     if isinstance(node, Compare):
         raise NotLiftable(f"{formula} compares numbers")
-    if isinstance(node, Connect):
-        if node.bound:
-            raise NotLiftable(f"{formula} uses '{node.operator}'")
-        for part in node.parts:
-            yield from leaves(part, formula)
-    elif not isinstance(node, bool):
-        yield node
+    if not isinstance(node, Connect):
+        return [] if isinstance(node, bool) else [node]
+    if node.bound:
+        raise NotLiftable(f"{formula} uses '{node.operator}'")
+    return [leaf for part in node.parts for leaf in leaves(part, formula)]

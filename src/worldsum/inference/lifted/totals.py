@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,20 +20,19 @@ MOST_SPLIT_ATOMS = 64
 _GROUP_BYTES = 1000  # of a sum that waits for its turn
 
 
-def log_totals(census: Census, events: Sequence[Proposition], atoms: Sequence[GroundAtom], budget: Budget) -> Floats:
-    """The log weight of each event, but for the program's constant. Its variables are places in `atoms`."""
+def log_totals(
+    census: Census, events: Sequence[Proposition], atom_of: Callable[[int], GroundAtom], budget: Budget
+) -> Floats:
+    """The log weight of each event, but for the program's constant."""
     scoring = scoring_work(census)
-    check_fits(Work(len(events) * scoring.seconds, scoring.memory), budget, "its tables")
+    _check_fits(Work(len(events) * scoring.seconds, scoring.memory), budget, "its tables")
     seconds, waiting, terms = 0.0, 0, 0
 
     def charge(work: Work) -> None:
         nonlocal seconds
         seconds += work.seconds
-        check_fits(
-            Work(seconds, waiting + work.memory),
-            budget,
-            f"its {min(terms, 1e300):.3g} terms" if terms else "its tables",
-        )
+        what = f"its {min(terms, 1e300):.3g} terms" if terms else "its tables"
+        _check_fits(Work(seconds, waiting + work.memory), budget, what)
 
     sums: list[list[CountingSum]] = []
     for event in events:
@@ -41,7 +40,7 @@ def log_totals(census: Census, events: Sequence[Proposition], atoms: Sequence[Gr
             raise NotLiftable(f"the formulas of the question hold more than {MOST_SPLIT_ATOMS} atoms")
         sums.append([])
         for states in _cases(event):
-            case = census.given((atoms[variable], KNOWN[state]) for variable, state in states.items())
+            case = census.given((atom_of(variable), KNOWN[state]) for variable, state in states.items())
             charge(scoring_work(case))
             for counting in counting_sums(case):
                 terms += counting.terms
@@ -51,7 +50,7 @@ def log_totals(census: Census, events: Sequence[Proposition], atoms: Sequence[Gr
     return np.array([log_sum(np.array([counting.log_total() for counting in its_sums])) for its_sums in sums])
 
 
-def check_fits(work: Work, budget: Budget, what: str) -> None:
+def _check_fits(work: Work, budget: Budget, what: str) -> None:
     if work.seconds > budget.seconds:
         needed, allowed = format_seconds(work.seconds), format_seconds(budget.seconds)
     elif not budget.holds(work.memory):
