@@ -16,6 +16,7 @@ TIGHTEST = 6
 INFIX_WORDS = {"and": "and", "or": "or", "AND": "and", "OR": "or", "v": "or"}
 NAMES = ("name", "quoted")
 ORDERS = ("<", "<=", ">", ">=")
+SINGLE_BAR = "a single '|' could mean 'or' or 'given': write 'A or B', or 'P(A | B)'"
 _PREFIX_WORDS = {"not": "not", "exists": "exists", "exist": "exists", "forall": "forall"}
 _PREFIXES = ("not", "exists", "forall")
 
@@ -88,7 +89,7 @@ class Parser:
     def _unexpected(self, wanted: str) -> ParseError:
         kind, text, _, _ = self._next
         if kind == "|":
-            return self._fault("a single '|' could mean 'or' or 'given': write 'A or B', or 'P(A | B)'")
+            return self._fault(SINGLE_BAR)
         if kind in (*ORDERS, "?", "+", "@", "directive") and not self._reads_lines:
             return self._fault(f"unexpected {text!r}; {QUOTING_HINT}")
         found = {"end": "the end", "\n": "the end of the line"}.get(kind, f"'{text}'")

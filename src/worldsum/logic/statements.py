@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from worldsum.errors import ParseError
-from worldsum.logic.parser import BINDING, INFIX_WORDS, NAMES, ORDERS, TIGHTEST, Parser
+from worldsum.logic.parser import BINDING, INFIX_WORDS, NAMES, ORDERS, SINGLE_BAR, TIGHTEST, Parser
 from worldsum.logic.syntax import NUMBER, Compound, Formula, Name, Source
 from worldsum.logic.tokens import NO_ARITHMETIC, Token
 from worldsum.logic.weights import weight_of
@@ -21,7 +21,7 @@ _DIRECTIVES = {
     "#unique": "#unique is not supported; write out the copies that you want",
 }
 _NOT_SUPPORTED = {
-    "|": "a single '|' could mean 'or' or 'given': write 'A or B'; predicate templates such as a|b(x) are not "
+    "|": f"{SINGLE_BAR}; predicate templates such as a|b(x) are not "
     "supported",
     ":-": "Datalog rules (:-) are not supported; write `body => head.`",
     ":=": "scoping rules (:=) are not supported",
