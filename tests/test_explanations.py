@@ -12,7 +12,7 @@ import pytest
 import random_models
 
 import worldsum as ws
-from worldsum.explain import influences, switches
+from worldsum.explain import facts, influences, switches
 from worldsum.runtime.tasks import seconds_left
 
 CASES = [(kind, seed) for kind in random_models.KINDS for seed in range(20)]
@@ -341,3 +341,14 @@ def test_the_rules_of_a_network_are_what_their_text_says(kind):
         assert (made.domains, made.predicates) == (read.domains, read.predicates)
         for ours, parsed in zip(made.rules, read.rules, strict=True):
             assert (ours.formula.body, *ours[1:]) == (parsed.formula.body, *parsed[1:])
+
+
+@pytest.mark.parametrize(("dialect", "people"), [(None, 12_000), ("alchemy", 12)])
+def test_switches_work_on_the_part_of_a_database_that_a_query_needs(dialect, people, folder, monkeypatch):
+    rules = "Knows(person, person)\nSmokes(person)\nIll(person)\nTall(person)\n0.3 Tall(x)\n1.5 Smokes(x) => Ill(x)\n"
+    model = ws.MarkovLogic(rules + "0.4 Knows(x, y) ^ Smokes(x) => Smokes(y)", dialect=dialect)
+    pairs = "".join(f"Knows(P{i}, P{i + 1})\n" for i in range(people) if i % 4 < 3)
+    (folder / "facts.db").write_text(pairs + "Ill(P9)")
+    model = model.observe(folder / "facts.db", closed="Knows")
+    monkeypatch.setattr(facts, "_MOST_FACTS", 1)
+    assert by_switches_and_by_asking(monkeypatch, model, "Ill(P1)", "Smokes(P0), Ill(P2) or Ill(P3), Smokes(P5)") > 0

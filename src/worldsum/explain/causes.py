@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 from itertools import islice
 from typing import Unpack
@@ -21,8 +21,6 @@ from worldsum.runtime.budget import whole_number
 from worldsum.runtime.collector import not_collecting
 
 Setting = str | Mapping[str, State]
-
-_FAR = -1  # one node for many
 
 
 def average_effect(
@@ -106,36 +104,41 @@ def _back_doors(arrows: Arrows, causes: set[int], outcomes: set[int]) -> dict[in
 def _separators(links: dict[int, set[int]], a: set[int], b: set[int], barred: set[int]) -> Iterator[list[int]]:
     """Every minimal separator: first the one nearest `a`, then those reached by moving one node to a's side."""
 
-    def spread(nodes: set[int], allowed: set[int]) -> tuple[set[int], set[int]]:
-        """What they reach through allowed nodes, and the border of that."""
-        inside, border, pending = set(nodes), set[int](), list(nodes)
+    def spread(nodes: Iterable[int], is_open: Callable[[int], bool]) -> tuple[set[int], set[int]]:
+        """What they reach through open nodes, and the border of that."""
+        inside, border = set(nodes), set[int]()
+        pending = list(inside)
         while pending:
-            fresh = links[pending.pop()] - inside
-            border |= fresh - allowed
-            inside |= fresh & allowed
-            pending += fresh & allowed
+            for node in links[pending.pop()] - inside:
+                if is_open(node):
+                    inside.add(node)
+                    pending.append(node)
+                else:
+                    border.add(node)
         return inside, border
 
-    # What barred nodes join to `b` is on its side of every separator. That is often most of the graph.
-    far, near = spread(b, barred)
-    if not far.isdisjoint(a):
-        return
-    links = {node: links[node] - far for node in links.keys() - far} | {_FAR: near}
-    for node in near:
-        links[node].add(_FAR)
-    everything, barred, seen = set(links), barred | {_FAR}, set[frozenset[int]]()
-    queue: list[tuple[int, list[int]]] = []
+    def facing_b(border: set[int]) -> frozenset[int]:
+        """Those that `b` reaches. It surely reaches all that is nearer to it than they are, so that is not searched."""
+        depth = min((depths[node] for node in border), default=len(layers))
+        reached = spread(layers[depth - 1], lambda node: node not in border and depths[node] >= depth)[1]
+        return frozenset(border & reached)
 
     def push_beyond(side: set[int]) -> None:
-        side, border = spread(side, barred)
-        if _FAR not in side and (separator := frozenset(spread({_FAR}, everything - border)[1])) not in seen:
+        side, border = spread(side, barred.__contains__)
+        if side.isdisjoint(b) and (separator := facing_b(border & depths.keys())) not in seen:
             seen.add(separator)
             heappush(queue, (len(separator), sorted(separator)))
 
+    layers, depths = [b], dict.fromkeys(b, 0)  # by distance from `b`
+    while layer := {node for inner in layers[-1] for node in links[inner] if node not in depths}:
+        depths |= dict.fromkeys(layer, len(layers))
+        layers.append(layer)
+    seen: set[frozenset[int]] = set()
+    queue: list[tuple[int, list[int]]] = []
     push_beyond(a)
     while queue:
         yield (nodes := heappop(queue)[1])
-        side = spread(a, everything.difference(nodes))[0]
+        side = spread(a, lambda node: node not in nodes)[0]
         for node in nodes:
             push_beyond(side | {node})
 

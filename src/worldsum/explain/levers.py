@@ -54,8 +54,8 @@ class _Block(NamedTuple):
     cause: int | None = None  # of a noisy node: the parent whose effects these are, or _LEAK
 
 
-def levers_of(question: Question, answer: Probability, budget: Budget) -> Levers:
-    model, tables = question.model, Tables(question.model)
+def levers_of(question: Question, tables: Tables, answer: Probability, budget: Budget) -> Levers:
+    model = question.model
     blocks = list(_blocks(model, tables, answer_gradient(question, model._reasoner, answer, budget)))
     sizes = [block.values.size for block in blocks]
     owners = np.repeat(np.array([block.table for block in blocks], np.int64), sizes)
@@ -75,10 +75,11 @@ def levers_of(question: Question, answer: Probability, budget: Budget) -> Levers
 
 def table_influences(question: Question, answer: Probability, budget: Budget) -> tuple[list[Lever], list[Section]]:
     """For each table that has any, the number with the most leverage."""
-    names, owners, values, slopes, leverages, printed = levers_of(question, answer, budget)
+    tables = Tables(question.model)
+    names, owners, values, slopes, leverages, printed = levers_of(question, tables, answer, budget)
     places = np.flatnonzero(printed & (np.abs(leverages) > ROUNDING * answer))
     places = places[np.argsort(-np.abs(leverages[places]), kind="stable")]
-    firsts, tables = np.unique(owners[places], return_index=True)[1], Tables(question.model)
+    firsts = np.unique(owners[places], return_index=True)[1]
     levers = [
         Lever(tables.name(owners.item(at)), names[at], values.item(at), slopes.item(at), leverages.item(at))
         for at in places[np.sort(firsts)].tolist()

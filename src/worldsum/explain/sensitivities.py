@@ -15,6 +15,7 @@ from worldsum.explain.questions import Query, Question, truth
 from worldsum.explain.rankings import Ranking
 from worldsum.explain.sections import Section, shown
 from worldsum.explain.slopes import answer_gradient
+from worldsum.explain.tables import Tables
 from worldsum.factors.gates import MOST_CELLS, define
 from worldsum.factors.graph import GraphBuilder
 from worldsum.grounding.lowering import ground_rules
@@ -40,7 +41,7 @@ def sensitivity(model: Model, query: Query, given: Given = None, **options: Unpa
     heading = Section(f"How {question.text} = {shown(answer)} moves with each number", (), ("number", "slope"))
     if isinstance(model, LogicalModel):
         return _by_rules(question, answer, budget, heading)
-    names, _, values, slopes, leverages, printed = levers_of(question, answer, budget)
+    names, _, values, slopes, leverages, printed = levers_of(question, Tables(question.model), answer, budget)
     columns = {"value": values, "slope": slopes, "leverage": leverages}
     return Ranking(heading, names, columns, np.abs(leverages), printed=printed)
 
