@@ -3,6 +3,7 @@
 import math
 import pickle
 import random
+from itertools import product
 from pathlib import Path
 
 import naive
@@ -12,6 +13,7 @@ import random_models
 
 import worldsum as ws
 from worldsum.explain.proofs import instances, suspects
+from worldsum.logic import cores
 
 TUFFY = Path(__file__).parents[2] / "shared/data/mln/tuffy-rc1000"
 DOMAINS = {"person": ("Ann", "Bo"), "place": ("Pier",)}
@@ -161,3 +163,41 @@ def test_a_chain_is_found_among_many_groundings():
 def test_tuffy_example_names_its_hard_rule():
     model = ws.load(TUFFY / "prog.mln", dialect="tuffy").observe(TUFFY / "evidence.db")
     assert "rule" in {premise.kind for premise in conflict_of(lambda: model.entails("true"))}
+
+
+def test_cores_of_random_clauses_are_minimal():
+    assignments, checked = np.array(list(product([False, True], repeat=7))), 0
+    for rng in map(random.Random, range(300)):
+        clauses, masks = [], {0: np.full(len(assignments), True)}
+        for _ in range(rng.randint(10, 30)):
+            literals = [rng.choice([-1, 1]) * rng.randint(1, 7) for _ in range(rng.choice([1, 2, 2, 2, 3, 3]))]
+            switch = rng.choice([0, 0, *range(8, 26)])
+            holds = np.any([assignments[:, abs(literal) - 1] == (literal > 0) for literal in literals], axis=0)
+            masks[switch] = masks.get(switch, True) & holds
+            clauses.append([*literals, -switch] if switch else literals)
+        found = cores.core(clauses, sorted(masks)[1:], 10, minimal=True)
+        assert (found is None) == np.all(list(masks.values()), axis=0).any()
+        assert found is None or is_minimal([masks[switch] for switch in found], masks[0])
+        checked += len(found or ()) > 2
+    assert checked > 50
+
+
+@pytest.mark.parametrize("kind", ["rules", "reversed rules", "facts", "tables"])
+def test_a_long_proof_takes_few_calls_of_the_solver(kind, monkeypatch):
+    from pysat.solvers import Minisat22
+
+    calls, solve, length = [], Minisat22.solve_limited, 300
+    monkeypatch.setattr(Minisat22, "solve_limited", lambda *given, **named: calls.append(1) or solve(*given, **named))
+    if kind == "facts":
+        rule = ws.KnowledgeBase("Next(x, y) and On(x) -> On(y)")
+        model = rule.observe({"Next": [(f"N{i}", f"N{i + 1}") for i in range(length)]}, closed="Next")
+        found = model.explain(f"On(N{length})", "On(N0)")
+    elif kind == "tables":
+        rows = [[1, 0, 0], [0.2, 0.3, 0.5], [0.5, 0.3, 0.2]]
+        nodes = [ws.CPT(f"v{i + 1}", rows, [f"v{i}"], list("abc")) for i in range(length)]
+        found = ws.BayesNet([ws.CPT("v0", dict.fromkeys("abc", 1 / 3)), *nodes]).explain(f"v{length}=a", "v0=a")
+    else:
+        rules = [f"v{i} and v{max(i - 1, 0)} -> v{i + 1}" for i in range(length)]
+        found = ws.KnowledgeBase(rules if kind == "rules" else rules[::-1]).explain(f"v{length}", "v0")
+    assert len(found.proof) == length + 1 + (kind == "facts")
+    assert len(calls) < length / 5

@@ -21,8 +21,7 @@ _DIRECTIVES = {
     "#unique": "#unique is not supported; write out the copies that you want",
 }
 _NOT_SUPPORTED = {
-    "|": f"{SINGLE_BAR}; predicate templates such as a|b(x) are not "
-    "supported",
+    "|": f"{SINGLE_BAR}; predicate templates such as a|b(x) are not supported",
     ":-": "Datalog rules (:-) are not supported; write `body => head.`",
     ":=": "scoping rules (:=) are not supported",
     "?": 'a variable such as ?x needs dialect="pracmln" (--dialect pracmln)',
