@@ -23,7 +23,7 @@ from worldsum.runtime.arrays import Ints
 from worldsum.runtime.budget import Budget
 
 _MOST_GROUPS = 64
-_SEARCH_SHARE = 1 / 64  # of the usual search for a plan, since a split may follow and gain more
+_SEARCH_SHARE = 1 / 256  # of the usual search for a plan, since a split may follow and gain more
 _SPLIT_PRICE = 5  # times the cost of making a plan
 _LEAST_SAVING = 1 / 128  # of a group's work
 # Beside the work of a row with a plan of its own: the most for which a shared plan is sought, and for which it is used.
