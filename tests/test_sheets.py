@@ -207,13 +207,29 @@ def test_guarded_text_reads_back_as_it_was_written():
         assert net.predict(table, "person").to_numpy().diagonal() == approx(1)
 
 
-@pytest.mark.parametrize("header", ["who,whom", "Person,Friend", "Person 1,Person 2", "Source,Target", "arg1,arg2"])
+@pytest.mark.parametrize(
+    "header", ["who,whom", "Person,Friend", "Person 1,Person 2", "Source,Target", "arg1,arg2", "x,y", "a_id,friendId"]
+)
 def test_a_header_of_facts(header):
     assert facts(text_file(f"{header}\nAnna,Bob\nCarl,Dora\n")) == ["Knows(Anna,Bob)", "Knows(Carl,Dora)"]
 
 
 @pytest.mark.parametrize(
-    "text", ["Anna,Bob\nCarl,Dora\n", "anna,bob\ncarl,dora\n", "Anna,Bob\n", "R2D2,Bob\nCarl,Dora\n", "p1,p2\np3,p4\n"]
+    "text",
+    [
+        "Anna,Bob\nCarl,Dora\n",
+        "anna,bob\ncarl,dora\n",
+        "Anna,Bob\n",
+        "R2D2,Bob\nCarl,Dora\n",
+        "p1,p2\np3,p4\n",
+        "a,b\nc,d\n",
+        "Person1,Person2\nPerson3,Person4\n",
+        "van Dyke,Bob\nCarl,Dora\n",
+        "admin,root\nCarl,Dora\n",
+        "Anna,Bob\n17,18\n",
+        "Anna,Bob\n张三,李四\n",
+        "Target,Bob\nCarl,Dora\n",
+    ],
 )
 def test_facts_without_a_header_lose_no_row(text):
     with pytest.raises(ws.Error, match=r"could be a fact.*name them person, person"):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO, Any, Unpack
 
@@ -13,6 +12,7 @@ import numpy as np
 from worldsum.errors import Error
 from worldsum.formats.rows import files_in, is_dask_frame, is_folder, row_batches
 from worldsum.formats.tables import table_writer
+from worldsum.models.frames import Rows
 from worldsum.models.model import Model, Options
 from worldsum.models.scoring import ImpossibleRows, Scorer
 from worldsum.models.vocabulary import Given, Names, name_list
@@ -46,37 +46,70 @@ def predict(
         if output is not None:
             raise Error("the answer for a Dask frame is a Dask frame: in place of `output`, call its to_parquet")
         scorer.fix_columns()
-        return _mapped(_predict_frame, scorer, rows)
-    return _predict_folder(scorer, files_in(rows), output) if is_folder(rows) else _score_rows(scorer, rows, output)
+        return _mapped(_predict_partition, scorer, rows)
+    if is_folder(rows):
+        return _gathered(_of_files(scorer, files_in(rows)), output)
+    if output is None and not isinstance(rows, str | os.PathLike):
+        return _of_frame(scorer, rows)
+    try:
+        return _gathered(_of_batches(scorer, rows), output)
+    except _NewColumns:  # the scorer now knows to give every batch columns for errors
+        return _gathered(_of_batches(scorer.for_part(), rows), output)
 
 
 def log_likelihood(model: Model, rows: Any, given: Given = None, **options: Unpack[Options]) -> Any:
     """For each row of what `predict` takes, the natural log of P(row | given); -inf if it is impossible."""
     scorer = Scorer(model, given, budget_from(options))
     if is_dask_frame(rows):
-        return _mapped(_likelihood_series, scorer, rows)
+        return _mapped(_likelihood_partition, scorer, rows)
     if is_folder(rows):
         return np.concatenate(list(_each_file(_likelihoods, scorer, files_in(rows))))
     return _likelihoods(scorer, rows)
 
 
-def _each_file(task: Any, scorer: Scorer, files: list[str]) -> Iterator[Any]:
-    for done, outcome in enumerate(each_outcome(partial(task, scorer), files, scorer.executor)):
-        report("Scoring files", done + 1, len(files))
-        yield outcome
+def _gathered(answers: Iterable[Any], output: Any) -> Any:
+    """As one pandas frame, or None once they are written to `output`."""
+    if output is None:
+        import pyarrow as pa
+
+        return pa.concat_tables(list(answers), promote_options="permissive").to_pandas()
+    with table_writer(output) as write:
+        for answer in answers:
+            write(answer)
+    return None
 
 
-def _predict_folder(scorer: Scorer, files: list[str], output: Any) -> Any:
-    import pyarrow as pa
+def _of_frame(scorer: Scorer, frame: Any) -> Any:
+    answer = scorer.predict(Rows(frame))
+    scorer.finish()
+    return answer
 
+
+def _of_batches(scorer: Scorer, rows: Any) -> Iterator[Any]:
+    for number, batch in enumerate(row_batches(scorer, rows)):
+        had_errors, answer = scorer.has_errors, scorer.predict(batch)
+        if number and had_errors != scorer.has_errors:
+            raise _NewColumns
+        yield answer
+    scorer.finish()
+
+
+class _NewColumns(Exception):
+    """A batch needed an estimate, and the batches before it have no columns for errors."""
+
+
+def _of_files(scorer: Scorer, files: list[str]) -> Iterator[Any]:
     scorer.fix_columns()
-    tables: list[Any] = []
-    with nullcontext(tables.append) if output is None else table_writer(output) as write:
-        for table, impossible in _each_file(_predict_file, scorer, files):
-            write(table)
-            scorer.add_impossible(impossible)
-        scorer.finish()
-    return pa.concat_tables(tables, promote_options="permissive").to_pandas() if output is None else None
+    for answer, impossible in _each_file(_predict_file, scorer, files):
+        scorer.add_impossible(impossible)
+        yield answer
+    scorer.finish()
+
+
+def _each_file(task: Any, scorer: Scorer, files: list[str]) -> Iterator[Any]:
+    for done, outcome in enumerate(each_outcome(partial(task, scorer), files, scorer.executor), 1):
+        report("Scoring files", done, len(files))
+        yield outcome
 
 
 def _predict_file(scorer: Scorer, file: str) -> tuple[Any, ImpossibleRows]:
@@ -103,38 +136,11 @@ def _mapped(task: Any, scorer: Scorer, rows: Any) -> Any:
     return answer if client is None else client.persist(answer)
 
 
-def _predict_frame(frame: Any, scorer: Scorer) -> Any:
-    return _score_rows(scorer.for_part(), frame, None)
+def _predict_partition(frame: Any, scorer: Scorer) -> Any:
+    return _of_frame(scorer.for_part(), frame)
 
 
-def _likelihood_series(frame: Any, scorer: Scorer) -> Any:
+def _likelihood_partition(frame: Any, scorer: Scorer) -> Any:
     import pandas as pd
 
     return pd.Series(_likelihoods(scorer, frame), frame.index, name="log_likelihood")
-
-
-def _score_rows(scorer: Scorer, rows: Any, output: Any) -> Any:
-    """The answers as a frame (of pandas, for a file), or None once they are written to `output`."""
-    if not isinstance(rows, str | os.PathLike) and output is None:
-        frame = scorer.predict(next(row_batches(scorer, rows)))
-        scorer.finish()
-        return frame
-    frames: list[Any] = []
-    try:
-        with nullcontext(frames.append) if output is None else table_writer(output) as write:
-            for number, batch in enumerate(row_batches(scorer, rows)):
-                had_errors, frame = scorer.has_errors, scorer.predict(batch)
-                if number and had_errors != scorer.has_errors:
-                    raise _NewColumns
-                write(frame)
-            scorer.finish()
-    except _NewColumns:
-        scorer.start_again()
-        return _score_rows(scorer, rows, output)
-    import pyarrow as pa
-
-    return pa.concat_tables(frames).to_pandas() if output is None else None
-
-
-class _NewColumns(Exception):
-    """A batch needed an estimate, and the batches before it have no columns for errors."""

@@ -63,6 +63,6 @@ def files_in(folder: str | os.PathLike[str]) -> list[str]:
 def whole_table(data: Any) -> Rows:
     """All rows of the `tables_in` the data, as one batch. A file's empty rows are passed over."""
     from worldsum.formats.tables import stacked
-    from worldsum.models.fact_tables import FactReader
+    from worldsum.models.frames import RowReader
 
-    return stacked([batch for table in tables_in(data) for batch in row_batches(FactReader(), table)])
+    return stacked([batch for table in tables_in(data) for batch in row_batches(RowReader(), table)])

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from worldsum.errors import Error, UnknownName, listing, nearest, unknown
+from worldsum.errors import Error, UnknownName, listing, unknown
 from worldsum.models.frames import Rows, is_empty
 from worldsum.models.intervals import binned_cells
 from worldsum.models.likelihood import weights_of
+from worldsum.models.slips import first_slip
 from worldsum.models.spelling import by_folded, folded
 from worldsum.models.states import States
 from worldsum.models.vocabulary import Vocabulary, find_name
 from worldsum.runtime.arrays import Floats
 
-_MISSPELT = 0.85
-_SHORTEST_SLIP = 3  # any shorter name is one edit from too many others
-_ORDINARY_COLUMNS = ("case", "code", "date", "idx", "index", "key", "label", "name", "note", "row", "time", "type")
-_NUMBERING = re.compile(r"[1-9]\d*|0")
 _MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "?")
 
 
@@ -59,9 +55,8 @@ class StateColumn(NamedTuple):
                 except Error as error:
                     if not (used := codes == code).any():  # a category that no row has
                         continue
-                    raise type(error)(
-                        f"{rows.place(span.start + int(used.argmax()), self.position)}: {error}{self._hint(value)}"
-                    ) from None
+                    place = rows.place(span.start + int(used.argmax()), self.position)
+                    raise type(error)(f"{place}: {error}{self._hint(value)}") from None
                 weights = np.ones((len(self.states), len(values) + 1)) if weights is None else weights
                 weights[:, code] = vector
         return Cells(self.variable, numbers.take(codes), None if weights is None else weights[:, codes])
@@ -101,6 +96,16 @@ class LikelihoodColumns(NamedTuple):
         weights[:, unobserved] = 1.0
         return Cells(self.variable, weights=weights)
 
+    def state_named(self, label: str, header: str) -> int:
+        if (state := _loose_state(self.states, label)) is None:
+            raise UnknownName(f"column '{header}': {unknown('state', label, self.states.texts, self.name)}")
+        return state
+
+    def check_complete(self) -> None:
+        missing = [f"{self.name}={text}" for state, text in enumerate(self.states.texts) if state not in self.positions]
+        if missing and len(self.states) > 2:
+            raise Error(f"the likelihood of {self.name} needs a column for each state, and lacks {listing(missing)}")
+
 
 def match_columns(
     vocabulary: Vocabulary, rows: Rows, kept: Collection[str] | None
@@ -109,46 +114,28 @@ def match_columns(
 
     `kept` is None for a call that cannot keep columns.
     """
-    spellings = by_folded(vocabulary.names)
-
-    def find(name: str) -> tuple[str, int] | None:
-        name = name if name in vocabulary.numbers else spellings.get(folded(name), name)
-        # Wording the error for an unknown name takes a pass over all names. Closed atoms are not among them.
-        if find_name(vocabulary.numbers, name) or name.partition("(")[0].strip() in vocabulary.predicates:
-            with suppress(Error):
-                return vocabulary.variable(name)
-        return None
-
+    find = partial(_variable_named, vocabulary, cache(lambda: by_folded(vocabulary.names)))
     state_columns: dict[str, StateColumn] = {}
     likelihoods: dict[str, LikelihoodColumns] = {}
     others = []
     for position, header in enumerate(rows.names):
-        splits = [(header[:index], header[index + 1 :]) for index, letter in enumerate(header) if letter == "="]
         if found := find(header):
-            earlier = state_columns.setdefault(
-                found[0], StateColumn(position, *found, vocabulary.states[found[1]])
-            ).position
-        elif split := next(((found, label) for name, label in splits if (found := find(name))), None):
+            column = StateColumn(position, *found, vocabulary.states[found[1]])
+            earlier = state_columns.setdefault(column.name, column).position
+        elif split := next(((found, label) for name, label in _splits(header) if (found := find(name))), None):
             (name, variable), label = split
-            states = vocabulary.states[variable]
-            if (state := _loose_state(states, label)) is None:
-                raise UnknownName(f"column '{header}': {unknown('state', label, states.texts, name)}")
-            earlier = likelihoods.setdefault(name, LikelihoodColumns({}, name, variable, states)).positions.setdefault(
-                state, position
-            )
+            columns = likelihoods.setdefault(name, LikelihoodColumns({}, name, variable, vocabulary.states[variable]))
+            earlier = columns.positions.setdefault(columns.state_named(label, header), position)
         else:
-            others.append((header, splits[0][0] if splits else header))
+            others.append(header)
             continue
         if earlier != position:
             raise Error(f"the columns '{rows.names[earlier]}' and '{header}' say the same thing; drop one")
 
-    for name, (positions, _, _, states) in likelihoods.items():
-        if len(states) > 2 and (
-            missing := [f"{name}={text}" for state, text in enumerate(states.texts) if state not in positions]
-        ):
-            raise Error(f"the likelihood of {name} needs a column for each state, and lacks {listing(missing)}")
+    for columns in likelihoods.values():
+        columns.check_complete()
     unmatched = [name for name in vocabulary.names if name not in state_columns and name not in likelihoods]
-    if slip := _first_slip([(header, name) for header, name in others if header not in (kept or ())], unmatched):
+    if slip := first_slip([header for header in others if header not in (kept or ())], unmatched):
         advice = "Rename it or drop it" if kept is None else "Rename it, drop it or name it in `keep`"
         raise UnknownName(f"column '{slip[0]}' is no variable; did you mean '{slip[1]}'? {advice}")
     if not state_columns and not likelihoods and set(rows.names).difference(kept or ()):
@@ -159,43 +146,32 @@ def match_columns(
     return [*state_columns.values(), *likelihoods.values()]
 
 
-def _first_slip(columns: Sequence[tuple[str, str]], variables: Sequence[str]) -> tuple[str, str] | None:
-    """Among (header, name) pairs, the first header that looks like a slip for a variable, and that variable."""
-    if not columns or not variables:
-        return None
-    known = [folded(variable) for variable in variables]
-    spellings, lengths = np.array(known), np.array([len(name) for name in known])
-    patterns = np.array([hash(_NUMBERING.sub("#", name)) for name in known])
-    occurrences = cache(lambda letter: np.char.count(spellings, letter))
-    for header, name in columns:
-        name = folded(name)
-        # Counting shared letters for all variables at once leaves few to compare in full.
-        shared = sum(np.minimum(occurrences(letter), count) for letter, count in Counter(name).items())
-        close = (shared >= np.maximum(lengths, len(name)) - 1) | (2 * shared >= _MISSPELT * (lengths + len(name)))
-        # x9 beside x0 to x5 is one more of a series.
-        close &= (patterns != hash(_NUMBERING.sub("#", name))) | (spellings == name)
-        candidates = {known[index]: variables[index] for index in np.flatnonzero(close).tolist()}
-        meant = next((other for other in candidates if _is_one_edit(name, other)), None)
-        if meant := meant or nearest(name, candidates, _MISSPELT):
-            return header, candidates[meant]
+def _variable_named(
+    vocabulary: Vocabulary, spellings: Callable[[], Mapping[str, str]], name: str
+) -> tuple[str, int] | None:
+    if name in vocabulary.numbers:
+        return name, vocabulary.numbers[name]
+    name = spellings().get(folded(name), name)
+    # Wording the error for an unknown name takes a pass over all names. Closed atoms are not among them.
+    if find_name(vocabulary.numbers, name) or name.partition("(")[0].strip() in vocabulary.predicates:
+        with suppress(Error):
+            return vocabulary.variable(name)
     return None
 
 
-def _is_one_edit(name: str, meant: str) -> bool:
-    """Whether a letter was added, dropped or changed, or two were swapped, in a name that is not ordinary."""
-    if min(len(name), len(meant)) < _SHORTEST_SLIP or name in _ORDINARY_COLUMNS:
-        return False
-    while name and name[0] == meant[:1]:
-        name, meant = name[1:], meant[1:]
-    return name[1:] in (meant, meant[1:]) or meant in (meant[:1] + name, name[1::-1] + name[2:])
+def _splits(header: str) -> Iterator[tuple[str, str]]:
+    """Each way to read it as `variable=state`."""
+    return ((header[:place], header[place + 1 :]) for place, letter in enumerate(header) if letter == "=")
 
 
 def _loose_state(states: States, value: object) -> int | None:
     """A state as tables spell it."""
-    number = None if (isinstance(value, float) and value != value) or value is None else states.find(value)
-    if number is not None or not isinstance(value, str):
-        return number
-    return states.find(_spellings(states).get(text := folded(value), text))
+    if not isinstance(value, str):
+        return None if is_empty(value) else states.find(value)
+    if value in states.numbers:
+        return states.numbers[value]
+    number = states.find(value)
+    return states.find(_spellings(states).get(text := folded(value), text)) if number is None else number
 
 
 @lru_cache(maxsize=256)

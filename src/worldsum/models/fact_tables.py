@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from typing import Any
-from unicodedata import category
 
 import numpy as np
 
@@ -20,19 +20,17 @@ from worldsum.models.spelling import bare, folded, plain
 _ALL = slice(0, None)
 _TOP = slice(0, 10_000)
 _CHANCE = re.compile(r"[yn]|0?\.\d+|[\d.]+(?:e-\d+|%)")
-_USUAL_HEADERS = frozenset(["from", "id", "name", "object", "source", "subject", "target", "to"])
+_DIGITS, _LONE_LETTER = re.compile(r"\d+"), re.compile(r"^[a-z](?=0?$)")
+_USUAL_HEADING = re.compile(
+    r"""(?ai: (?: id | name | key | value | arg | argument | col | column | node | who | whom | what | where
+                | from | to | source | src | target | destination | dst | subject | object | head | tail
+                | first | second | left | right | parent | child ) [_ .]?\d* )
+        | [a-z]_?\d* | \w+(?i:_id|_name) | \w*[a-z](?:Id|ID|Name)  # x, x1, user_id, userId""",
+    re.VERBOSE,
+)
 
 
-class FactReader:
-    """How a file of facts is read: in large batches, with nothing to answer."""
-
-    batch_bytes, answer_columns = 200 * 10**6, 0
-
-    def evidence_positions(self, rows: Rows) -> set[int]:
-        return set()
-
-
-def read_table(predicate: str, batches: Iterable[Rows], theory: Theory, new: NewFacts) -> None:
+def read_facts(predicate: str, batches: Iterable[Rows], theory: Theory, new: NewFacts) -> None:
     """A column for each argument, in order, and perhaps one named `truth` or `likelihood`."""
     types = theory.predicates[predicate]
     known = {type_: set(theory.domains[type_]) for type_ in types}
@@ -108,29 +106,28 @@ def _could_be_truth(rows: Rows, place: int) -> bool:
 
 
 def _check_header(rows: Rows, predicate: str, types: dict[int, str], known: dict[str, set[str]]) -> None:
-    """A file with no header would lose its first fact, so some name in that row must be unlike a constant."""
+    """A file with no header would lose its first fact. That a row looks unlike the others does not make it a header.
+
+    It is one if a column is named for its type or the predicate, or if all have names that are usual for columns.
+    """
+    telling, usual = [], []
     for place, type_ in types.items():
-        name, (codes, values) = rows.names[place], rows.distinct(place, _TOP)
-        if name in known[type_] or name in values:
-            continue
-        if folded(name) in (folded(type_), folded(predicate), *_USUAL_HEADERS):
-            return
-        constants = [bare(value) for value in values if not is_empty(value)] or ["Anna", "Anna7"]
-        is_title = len(rows) and codes[0] < 0
-        is_word = name[0].isalpha() and (
-            name[0].islower() or not _shape(name)[1] or _unnumbered(folded(name)) == folded(type_)
+        name, cells = rows.names[place], rows.distinct(place, _TOP)[1]
+        constants = {*islice(known[type_], _TOP.stop), *(bare(cell) for cell in cells if not is_empty(cell))}
+        is_constant = name in known[type_] or _series(name) in map(_series, constants)
+        meanings = {folded(name), _unnumbered(folded(name))}
+        telling.append(not is_constant and not meanings.isdisjoint([folded(type_), folded(predicate)]))
+        usual.append(not is_constant and bool(_USUAL_HEADING.fullmatch(name)))
+    if not (any(telling) or all(usual)):
+        raise Error(
+            f"{rows.file}: the first row ({listing(rows.names)}) could be a fact, and must name the columns; to leave "
+            f"no doubt, name them {', '.join(types.values())}"
         )
-        if is_word and not is_title and _shape(name) not in map(_shape, constants):
-            return
-    raise Error(
-        f"{rows.file}: the first row ({listing(rows.names)}) could be a fact, and must name the columns; to leave no "
-        f"doubt, name them {', '.join(types.values())}"
-    )
 
 
-def _shape(name: str) -> tuple[str, bool]:
-    """What kind of character it starts with, and whether it has a digit."""
-    return category(name[0]), any(map(str.isdigit, name))
+def _series(name: str) -> str:
+    """What `p1` has in common with `p23`, and `a` with `b`."""
+    return _LONE_LETTER.sub("a", _DIGITS.sub("0", name))
 
 
 def _constants(rows: Rows, place: int, known: Collection[str], new: NewFacts) -> Codes:

@@ -9,7 +9,7 @@ import numpy as np
 
 from worldsum.inference.exact.execution import Findings
 from worldsum.models.columns import Cells, LikelihoodColumns, StateColumn, match_columns
-from worldsum.models.frames import Rows
+from worldsum.models.frames import RowReader, Rows
 from worldsum.models.model import Model
 from worldsum.runtime.arrays import Flags, Floats
 from worldsum.runtime.budget import Budget
@@ -19,7 +19,7 @@ from worldsum.runtime.tasks import run_tasks
 _ROWS_WORTH_THREADS = 10_000
 
 
-class FindingsReader:
+class FindingsReader(RowReader):
     """For the batches of one table. `keep` names columns that are no slip, and is None for a call that keeps none."""
 
     def __init__(self, model: Model, budget: Budget, keep: Sequence[str] | None = None) -> None:
@@ -27,16 +27,10 @@ class FindingsReader:
         self._matched: list[StateColumn | LikelihoodColumns] | None = None
 
     @property
-    def answer_columns(self) -> int:
-        return 0
-
-    @property
     def batch_bytes(self) -> int:
-        """The memory that one batch of a file may take."""
         return self._budget.table_bytes() // 2
 
     def evidence_positions(self, rows: Rows) -> set[int]:
-        """The columns that say something of a variable."""
         return {
             position
             for column in self.columns(rows)

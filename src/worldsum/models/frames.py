@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from worldsum.runtime.arrays import Floats
 from worldsum.runtime.extras import require
 
 BACKENDS = ("pandas", "polars", "arrow")
+_BATCH_BYTES = 200 * 10**6
 _ROW_NUMBERS = re.compile(r"\s*|__index_level_\d+__|__null_dask_index__|Unnamed: \d+")  # a nameless index
 
 
@@ -34,7 +35,8 @@ class Rows:
     """
 
     def __init__(self, frame: Any, file: str | None = None, first_in_file: int = 1, is_text: bool = False) -> None:
-        self.backend = {"pyarrow": "arrow"}.get(package := type(frame).__module__.partition(".")[0], package)
+        package = type(frame).__module__.partition(".")[0]
+        self.backend = "arrow" if package == "pyarrow" else package
         if self.backend == "polars" and hasattr(frame, "collect"):
             frame = frame.collect()
         if hasattr(frame, "map_partitions"):
@@ -77,19 +79,20 @@ class Rows:
     def distinct(self, position: int, span: slice) -> tuple[Any, list[Any]]:
         """A column's distinct values, and each cell's index among them, or -1 if it is empty."""
         column = self.column(position, span)
-        if self.backend == "pandas" and (
-            getattr(column.dtype, "storage", "") != "pyarrow" or column.dtype.name != "str"
-        ):
-            return _pandas_distinct(column)
-        import pyarrow as pa
+        if self.backend != "pandas":
+            return _arrow_distinct(column.to_arrow() if self.backend == "polars" else column)
+        import pandas as pd
 
-        column = pa.array(column.array) if self.backend == "pandas" else column
-        column = column.to_arrow() if self.backend == "polars" else column
-        column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        if pa.types.is_nested(column.type):
-            return np.arange(len(column)), column.to_pylist()
-        coded = column.dictionary_encode()
-        return coded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+        cells = column.array
+        if isinstance(cells, pd.Categorical):
+            return cells.codes, _listed(cells.categories)
+        if _is_arrow_text(cells):
+            return _arrow_distinct(cells.__arrow_array__())
+        try:
+            codes, values = cells.factorize()
+        except TypeError:  # sets of states cannot be hashed
+            return np.where(column.isna(), -1, np.arange(len(column))), column.tolist()
+        return codes, values.tolist()
 
     def numbers(self, position: int, span: slice) -> Floats:
         """A column as floats, with NaN for empty cells."""
@@ -97,17 +100,15 @@ class Rows:
         if self.is_text:
             with suppress(ValueError):  # then some cell is not plainly a number
                 column = _as_floats(column)
-        if (
-            cells := column.to_numpy(zero_copy_only=False) if self.backend == "arrow" else column.to_numpy()
-        ).dtype.kind in "fiub":
+        cells = column.to_numpy(zero_copy_only=False) if self.backend == "arrow" else column.to_numpy()
+        if cells.dtype.kind in "fiub":
             return cells.astype(np.float64)
         codes, values = self.distinct(position, span)
         numbers = np.full(len(values) + 1, np.nan)
         for code, value in enumerate(values):
             try:
-                numbers[code] = (
-                    np.nan if is_empty(value) else float(with_point(value) if isinstance(value, str) else value)
-                )
+                if not is_empty(value):
+                    numbers[code] = float(with_point(value) if isinstance(value, str) else value)
             except (TypeError, ValueError):
                 if (codes == code).any():
                     row = span.start + int(np.argmax(codes == code))
@@ -133,23 +134,27 @@ class Rows:
         return make_frame(columns | dict(zip(names, numbers)), self.backend)
 
 
-class RowReader(Protocol):
-    """What a file's rows are read for."""
+class RowReader:
+    """What a file's rows are read for. As it stands: in large batches, with no evidence and nothing to answer."""
 
     @property
-    def batch_bytes(self) -> int: ...
+    def batch_bytes(self) -> int:
+        """The memory that one batch may take."""
+        return _BATCH_BYTES
 
     @property
-    def answer_columns(self) -> int: ...
+    def answer_columns(self) -> int:
+        return 0
 
     def evidence_positions(self, rows: Rows) -> set[int]:
-        """The columns whose cells are states of variables."""
+        """The columns that say something of a variable."""
+        return set()
 
 
 def is_empty(value: object) -> bool:
-    return (
-        value is None or (isinstance(value, float) and value != value) or (isinstance(value, str) and not value.strip())
-    )
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and value != value)
 
 
 def _as_floats(texts: Any) -> Any:
@@ -167,16 +172,25 @@ def _pandas_frame(data: Any) -> Any:
         raise Error(f"these rows do not make a table: {error}") from None
 
 
-def _pandas_distinct(column: Any) -> tuple[Any, list[Any]]:
-    import pandas as pd
+def _listed(index: Any) -> list[Any]:
+    """Arrow lists its own text several times as fast as pandas does."""
+    labels = index.array
+    return labels.__arrow_array__().to_pylist() if _is_arrow_text(labels) else index.tolist()
 
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array.codes, column.array.categories.tolist()
-    try:
-        codes, values = column.array.factorize()
-    except TypeError:  # sets of states cannot be hashed
-        return np.where(column.isna(), -1, np.arange(len(column))), column.tolist()
-    return codes, values.tolist()
+
+def _is_arrow_text(cells: Any) -> bool:
+    return getattr(cells.dtype, "storage", "") == "pyarrow" and cells.dtype.name == "str"
+
+
+def _arrow_distinct(column: Any) -> tuple[Any, list[Any]]:
+    import pyarrow as pa
+
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_nested(column.type):
+        return np.arange(len(column)), column.to_pylist()
+    coded = column.dictionary_encode()
+    indices = coded.indices.cast(pa.int32()) if coded.indices.type != pa.int32() else coded.indices
+    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy(), coded.dictionary.to_pylist()
 
 
 def check_backend(backend: str) -> None:
@@ -192,8 +206,8 @@ def make_frame(columns: Mapping[str, Any], backend: str) -> Any:
     if backend == "pandas":
         import pandas as pd
 
-        kinds = {column.states: pd.CategoricalDtype for column in columns.values() if isinstance(column, Coded)}
-        dtypes = {states: kind(pd.Index(states.labels, tupleize_cols=False)) for states, kind in kinds.items()}
+        used = {column.states for column in columns.values() if isinstance(column, Coded)}
+        dtypes = {states: pd.CategoricalDtype(pd.Index(states.labels, tupleize_cols=False)) for states in used}
         return pd.DataFrame(
             {
                 name: pd.Categorical.from_codes(column.codes, dtype=dtypes[column.states], validate=False)

@@ -75,14 +75,7 @@ class Scorer(FindingsReader):
 
     def predict(self, rows: Rows) -> Any:
         """A frame of the same kind. Call `finish` after the last batch."""
-        words = self._model._vocabulary
-        cells: dict[str, tuple[str, int]] = {}  # each column's target and state
-        for target in self._order:
-            states = enumerate(words.states[self._variables[target]].texts) if target in self._variables else ()
-            cells |= {f"{target}={text}": (target, state) for state, text in states} or {target: (target, 1)}
-        if not cells:
-            raise Error("predict needs at least one target")
-        kept = dict.fromkeys(self._keep or ())
+        cells, kept = self._answer_cells(), dict.fromkeys(self._keep or ())
         for name in kept:
             if name not in rows.names:
                 raise unknown("column", name, rows.names)
@@ -106,8 +99,18 @@ class Scorer(FindingsReader):
         names = [*cells, *(f"{name} error" for name in cells if self.has_errors)]
         return rows.beside([rows.names.index(name) for name in kept], names, answers[: len(names)])
 
-    def start_again(self) -> None:
-        self.impossible_rows = ImpossibleRows()
+    def _answer_cells(self) -> dict[str, tuple[str, int]]:
+        """The target and the state of each column of the answer, by its name."""
+        if not self._order:
+            raise Error("predict needs at least one target")
+        cells: dict[str, tuple[str, int]] = {}
+        for target in self._order:
+            if target in self._variables:
+                texts = self._model._vocabulary.states[self._variables[target]].texts
+                cells |= {f"{target}={text}": (target, state) for state, text in enumerate(texts)}
+            else:
+                cells[target] = target, 1  # the formula is true
+        return cells
 
     def add_impossible(self, more: ImpossibleRows) -> None:
         earlier = self.impossible_rows
