@@ -11,6 +11,7 @@ import random_models
 from hypothesis import strategies as st
 
 import worldsum as ws
+from worldsum.formats.files import write_text
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -99,6 +100,7 @@ def test_the_last_variable_of_a_uai_scope_changes_fastest(evidence):
         ("m.uai", UAI.replace("2 1 0", "2 1 5"), 5, "from 0 to 1"),
         ("m.uai", UAI.replace("\n6\n", "\n5\n"), 6, "6 entries"),
         ("m.uai", UAI.replace(" 4 ", " x "), 7, "not a number"),
+        ("m.uai", UAI.replace(" 4 ", " 0,4 "), 7, "'0,4' in table 0 is not a number"),
         ("m.uai", UAI.replace(" 4 ", " -4 "), 7, "negative"),
         ("m.uai", UAI + "7", 8, "end of the file"),
         ("m.mln", "// note\n1 A\n2 A B", 3, "expected"),
@@ -155,3 +157,27 @@ def test_a_failed_save_leaves_the_old_file_whole(example, given, paths, message)
         ws.example(example).observe(given).save(*paths)
     assert Path(paths[0]).read_text() == "old"
     assert os.listdir() == paths[:1]
+
+
+def test_only_a_replacement_waits_for_the_disk(sprinkler, monkeypatch):
+    waits = []
+    monkeypatch.setattr("os.fsync", waits.append)
+    for expected in 0, 3:
+        sprinkler.save("m.bif")
+        sprinkler.predict({"Wet": [True]}, "Rain", output="t.csv")
+        with write_text("t.txt") as file:
+            file.write("text")
+        assert len(waits) == expected
+
+
+def test_saving_through_a_link_keeps_the_link_and_the_permissions(sprinkler):
+    Path("real.bif").touch(0o600)
+    Path("m.bif").symlink_to("real.bif")
+    sprinkler.save("m.bif")
+    assert (Path("m.bif").is_symlink(), Path("real.bif").stat().st_mode & 0o777) == (True, 0o600)
+    assert list(ws.load("real.bif").variables) == list(sprinkler.variables)
+
+
+def test_a_gzipped_file_unpacks_under_its_own_name(sprinkler):
+    sprinkler.save("m.bif.gz")
+    assert Path("m.bif.gz").read_bytes()[10:].startswith(b"m.bif\0")

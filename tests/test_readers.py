@@ -31,6 +31,7 @@ from sample_files import (
 )
 
 import worldsum as ws
+from worldsum.formats import numerals
 from worldsum.formats.plain_bif import read_plain
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -81,6 +82,26 @@ def test_a_wide_descending_gate_is_never_made_a_table():
 
 def test_xml_is_read_in_the_encoding_that_it_declares():
     assert load("m.xdsl", XDSL.replace("The road", "Straße").encode("latin-1")).titles["Road"] == "Straße"
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"), [("UTF-8", "line 7.*encoding that it declares"), ("unheard-of", "line 1.*encoding")]
+)
+def test_xml_in_another_encoding_than_it_declares_is_refused(declared, message):
+    with pytest.raises(ws.Error, match=message):
+        load("m.xdsl", XDSL.replace("ISO-8859-1", declared).replace("The road", "Straße").encode("latin-1"))
+
+
+@pytest.mark.parametrize("read_before", [0, 10**9], ids=["float", "library"])
+def test_either_reader_of_numbers_takes_the_same_words(read_before, monkeypatch):
+    monkeypatch.setattr(numerals, "_characters_read", read_before)
+    values = np.random.default_rng(0).integers(0, 0x7FF << 52, 2000).view(np.float64)
+    assert numerals.floats_in(numerals.spaced(values).split()).tolist() == values.tolist()
+    for word in "1", "1E+2", ".5", "1.", "+1", "007", "9" * 30, "1e999", "2.4703282292062328e-324", "0." + "3" * 800:
+        assert numerals.floats_in(["0.25", word]).tolist() == [0.25, float(word)]
+    for word in "true", "null", '"1"', "[1]", "1]", "-", "1 2":
+        with pytest.raises(ValueError, match="float"):
+            numerals.floats_in(["0.25", word])
 
 
 def test_bif_states_may_hold_spaces_brackets_and_keywords():

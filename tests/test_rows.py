@@ -149,7 +149,7 @@ def test_a_malformed_csv_is_refused_and_not_read_in_part(sprinkler, text):
         sprinkler.predict("a.csv", "Cloudy")
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.tsv", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.tsv", "out.parquet", "out.parquet.gz"])
 def test_files_of_several_batches_keep_their_order(sprinkler, compiled, name):
     repeats = 25_000
     rows = csv_file({column: values * repeats for column, values in ROWS.items()})

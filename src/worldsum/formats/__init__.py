@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from worldsum.errors import Error, TooLarge, listing
-from worldsum.formats.files import extension_of, note, read_text, write_all
+from worldsum.formats.files import decoded, extension_of, note, read_bytes, read_text, write_all
 from worldsum.runtime.collector import not_collecting
 
 if TYPE_CHECKING:
     from worldsum.grounding.facts import NewFacts
     from worldsum.grounding.theory import Theory
+    from worldsum.logic.syntax import Source
     from worldsum.models.model import Model, Path
 
 # Each module has `read(source)` and `write(model)`; for evidence, `read` takes the model too.
@@ -25,11 +27,22 @@ _WRITTEN = {
     ".uai": "uai",
     ".mln": "mln",
     ".kb": "kb",
+    ".xmlbif": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".xml": "xmlbif",
 }
-_WRITTEN |= dict.fromkeys([".xmlbif", ".bifxml", ".xml"], "xmlbif")
-_READ = _WRITTEN | {".dsc": "dsc", ".dne": "netica", ".dnet": "netica", ".oobn": "hugin", ".fg": "libdai"}
-_READ |= {".cnf": "dimacs", ".dimacs": "dimacs"}
-_EVIDENCE_FORMATS = {".evid": "evid", ".db": "db", ".func": "db"}
+_READ = _WRITTEN | {
+    ".dsc": "dsc",
+    ".dne": "netica",
+    ".dnet": "netica",
+    ".oobn": "hugin",
+    ".fg": "libdai",
+    ".cnf": "dimacs",
+    ".dimacs": "dimacs",
+}
+_EVIDENCE = {".evid": "evid", ".db": "db", ".func": "db"}
+_XML = ("xmlbif", "xdsl")  # their source is a parsed document
+_XML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<")
 
 
 @not_collecting()
@@ -39,37 +52,43 @@ def load(path: Path, dialect: str | None = None) -> Model:
     Networks: .bif, .xmlbif, .xdsl, .net, .dsc, .dne, .uai, .fg. Rules: .mln, .kb, .cnf. Any kind: .json.
     `dialect` reads rules as "alchemy", "pracmln" or "tuffy" does.
     """
-    extension = extension_of(path)
-    if extension in _EVIDENCE_FORMATS:
-        raise Error(f"{os.fspath(path)} holds evidence, not a model: pass it to observe, or to --evidence")
-    reader = _format(path, _READ, "a model")
-    if dialect is not None and extension not in (".mln", ".kb"):
-        raise Error(f"only a .mln or .kb file has a dialect, and {os.fspath(path)} is neither")
+    extension, name = extension_of(path), os.fspath(path)
+    if extension in _EVIDENCE:
+        raise Error(f"{name} holds evidence, not a model: pass it to observe, or to --evidence")
+    format_ = _READ.get(extension) or _refuse(path, _READ, "a model")
+    if dialect is not None and format_ not in ("mln", "kb"):
+        raise Error(f"only a .mln or .kb file has a dialect, and {name} is neither")
     try:
-        source = read_text(path)
-        if extension == ".bif" and source.text.lstrip().startswith("<"):  # Weka's name for XMLBIF
-            reader = _module("xmlbif")
-        return reader.read(source) if dialect is None else reader.read(source, dialect)
+        format_, source = _source(path, format_)
+        return _module(format_).read(source) if dialect is None else _module(format_).read(source, dialect)
     except MemoryError:
-        raise TooLarge(f"{os.fspath(path)} does not fit in memory") from None
+        raise TooLarge(f"{name} does not fit in memory") from None
+
+
+def _source(path: Path, format_: str) -> tuple[str, Source]:
+    """Weka names its XMLBIF .bif, so the format is not known until the file is read."""
+    data = read_bytes(path)
+    format_ = "xmlbif" if format_ == "bif" and _XML_START.match(data) else format_
+    return format_, (_module("markup").parsed if format_ in _XML else decoded)(data, os.fspath(path))
 
 
 def save(model: Model, path: Path, evidence: Path | None = None) -> None:
     """A .evid or .db `path` takes the evidence alone. Nothing is written unless everything can be."""
-    if evidence is None and is_evidence_file(path):
-        evidence, texts = path, {}
+    extension, texts = extension_of(path), {}
+    if evidence is None and extension in _EVIDENCE:
+        evidence = path
     else:
-        writer, holds_evidence = writer_for(path), extension_of(path) == ".json"
-        if evidence is not None and holds_evidence:
+        writer = writer_for(path)
+        if evidence is not None and extension == ".json":
             raise Error(f"{os.fspath(path)} holds the evidence itself, so it takes no second file")
-        if evidence is None and model._has_evidence() and not holds_evidence:
+        if evidence is None and model._has_evidence() and extension != ".json":
             raise Error(
                 f"{os.fspath(path)} cannot hold this model's evidence; save it as .json, or name a .evid or .db file "
                 "for it: save(path, evidence=...), or --save-evidence with convert"
             )
-        texts = {path: writer.write(model)}
+        texts[path] = writer.write(model)
     if evidence is not None:
-        texts[evidence] = _format(evidence, _EVIDENCE_FORMATS, "evidence").write(model)
+        texts[evidence] = _format(evidence, _EVIDENCE, "evidence").write(model)
     write_all(texts)
 
 
@@ -79,11 +98,11 @@ def writer_for(path: Path) -> Any:
 
 
 def is_evidence_file(path: Path) -> bool:
-    return extension_of(path) in _EVIDENCE_FORMATS
+    return extension_of(path) in _EVIDENCE
 
 
 def read_evidence(path: Path, model: Model) -> Any:
-    reader, source = _format(path, _EVIDENCE_FORMATS, "evidence"), read_text(path)
+    reader, source = _format(path, _EVIDENCE, "evidence"), read_text(path)
     if not source.text:
         note(f"{source.name} is empty, so it adds no evidence")
     return reader.read(source, model)
@@ -96,19 +115,21 @@ def read_database(path: Any, model: Model, number: int) -> Any:
 def read_fact_table(table: Any, predicate: str, theory: Theory, new: NewFacts) -> None:
     """Add the facts of a frame or a file."""
     from worldsum.formats.rows import row_batches
-    from worldsum.models.fact_tables import FactReader, read_table
+    from worldsum.models.fact_tables import read_facts
+    from worldsum.models.frames import RowReader
 
-    read_table(predicate, row_batches(FactReader(), table), theory, new)
+    read_facts(predicate, row_batches(RowReader(), table), theory, new)
 
 
 def _format(path: Path, formats: dict[str, str], content: str) -> Any:
-    module = formats.get(extension_of(path))
-    if module is None:
-        raise Error(
-            f"{os.fspath(path)}: the name of a file with {content} must end in one of {listing(list(formats), 20)}, "
-            "with or without .gz"
-        )
-    return _module(module)
+    return _module(formats.get(extension_of(path)) or _refuse(path, formats, content))
+
+
+def _refuse(path: Path, formats: dict[str, str], content: str) -> NoReturn:
+    raise Error(
+        f"{os.fspath(path)}: the name of a file with {content} must end in one of {listing(list(formats), 20)}, "
+        "with or without .gz"
+    )
 
 
 @cache

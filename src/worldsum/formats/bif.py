@@ -8,9 +8,11 @@ from itertools import product
 
 from worldsum.formats import properties
 from worldsum.formats.blocks import OPEN_STRING, STRING, Block, Text, blocks_in, without_c_comments, words_in
-from worldsum.formats.network import Family, Network
+from worldsum.formats.families import Family
+from worldsum.formats.network import Network
+from worldsum.formats.numerals import listed
 from worldsum.formats.plain_bif import read_plain
-from worldsum.formats.writing import nodes_of
+from worldsum.formats.writing import Style, nodes_of
 from worldsum.logic.syntax import Source, quoted
 from worldsum.models.bayes import BayesNet
 from worldsum.models.model import Model
@@ -52,7 +54,7 @@ def read(source: Source) -> BayesNet:
         if not family or block.blocks:
             raise source.fault("expected 'probability ( node | parents ) {', rows of numbers, and '}'", block.offset)
         properties.check_table(network, family[0], its)
-        _read_table(source, block, Family(network, family[0], family[1:], block.offset))
+        _read_table(source, block, network.family(family[0], family[1:], block.offset))
     return network.build()
 
 
@@ -95,14 +97,11 @@ def _labels(text: str, count: int) -> list[str]:
 
 
 def _read_table(source: Source, block: Block, family: Family) -> None:
-    listed, whole, width = [], dict[str, Text](), len(family.parents)
-    for statement, offset in zip(block.statements, block.offsets):
-        if not (text := statement.lstrip()):
-            continue
-        offset += len(statement) - len(text)
+    rows, whole, width = [], dict[str, Text](), len(family.parents)
+    for text, offset in block.texts():
         if text[0] == "(":
             labels, _, numbers = text[1:].rpartition(")")
-            listed.append((family.row_number(_labels(labels, width), offset), Text(numbers, offset)))
+            rows.append((family.row_number(_labels(labels, width), offset), Text(numbers, offset)))
         elif keyword := _KEYWORD.match(text):
             row = Text(text[keyword.end() :], offset)
             if whole.setdefault(keyword[1].lower(), row) is not row:
@@ -110,25 +109,27 @@ def _read_table(source: Source, block: Block, family: Family) -> None:
         else:
             raise source.fault("expected 'table', 'default', or the parents' states in brackets", offset)
     if "table" not in whole:
-        family.set_rows(listed, whole.get("default"))
-    elif listed:
+        family.set_rows(rows, whole.get("default"))
+    elif rows:
         raise source.fault(f"{family.name} has both a whole table and single rows", block.offset)
     else:
         family.set_table(whole["table"], own_state_slowest=True)
 
 
 def write(model: Model) -> str:
-    nodes = nodes_of(model, "BIF")
-    labels = {name: list(map(_spelled, node.states)) for name, node in nodes.items()}
+    nodes = nodes_of(model, Style("BIF", spelled=_spelled))
     lines = ["network unnamed {", *[f"  property {properties.CAUSAL};"] * getattr(model, "is_causal", False), "}"]
-    for name, states in labels.items():
-        lines += [f"variable {_spelled(name)} {{", f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};"]
-        lines += [*(f"  property {text};" for text in properties.written(nodes[name])), "}"]
     for name, node in nodes.items():
-        given = f" | {', '.join(map(_spelled, node.parents))}" if node.parents else ""
-        lines.append(f"probability ( {_spelled(name)}{given} ) {{")
-        for row, key in zip(node.rows(", "), product(*(labels[parent] for parent in node.parents))):
-            lines.append(f"  {'(' + ', '.join(key) + ')' if key else 'table'} {row};")
+        lines += [f"variable {name} {{", f"  type discrete [ {len(node.states)} ] {{ {', '.join(node.states)} }};"]
+        lines += [*(f"  property {text};" for text in properties.written(node)), "}"]
+    for name, node in nodes.items():
+        rows = listed(node.conditional.rows()).strip("[]").replace(",", ", ").split("], [")
+        if node.parents:
+            keys = map(", ".join, product(*[nodes[parent].states for parent in node.parents]))
+            lines.append(f"probability ( {name} | {', '.join(node.parents)} ) {{")
+            lines += [f"  ({key}) {row};" for key, row in zip(keys, rows)]
+        else:
+            lines += [f"probability ( {name} ) {{", f"  table {rows[0]};"]
         lines.append("}")
     return "\n".join(lines) + "\n"
 

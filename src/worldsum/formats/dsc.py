@@ -15,7 +15,8 @@ from worldsum.formats.blocks import (
     without_c_comments,
     words_in,
 )
-from worldsum.formats.network import Family, Network
+from worldsum.formats.families import Family
+from worldsum.formats.network import Network
 from worldsum.formats.properties import function_refused
 from worldsum.logic.syntax import Source
 from worldsum.models.bayes import BayesNet
@@ -44,7 +45,7 @@ def read(source: Source) -> BayesNet:
         elif header[1] in ("node", "probability"):
             raise source.fault("expected 'node name {...}' or 'probability ( node | parents ) {...}'", block.offset)
     for block, (name, *parents) in tables:
-        _read_table(network, block, Family(network, name, parents, block.offset))
+        _read_table(network, block, network.family(name, parents, block.offset))
     return network.build()
 
 
@@ -80,7 +81,7 @@ def _read_table(network: Network, block: Block, family: Family) -> None:
         else:
             default = row
     keys = {key for key, _ in keyed}
-    if not default and len(keys) == 1 and len(keyed) == family.count() and set(words_in(*keys)) <= {"0"}:
+    if not default and len(keys) == 1 and len(keyed) == family.count and set(words_in(*keys)) <= {"0"}:
         family.set_rows(enumerate(row for _, row in keyed))  # GeNIe numbers every row (0, 0), and keeps them in order
     else:
         family.set_rows([(family.row_number(_labels(family, key), row.offset), row) for key, row in keyed], default)

@@ -1,21 +1,26 @@
-"""Reading text, and writing files so that a failure leaves the old one whole."""
+"""Reading files, and writing them so that a failure leaves the old one whole."""
 
 from __future__ import annotations
 
+import io
 import os
-import re
+import stat
 import sys
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any
 
 from worldsum.errors import Error, TooLarge
 from worldsum.logic.syntax import Source
 
+if TYPE_CHECKING:
+    from worldsum.models.model import Path
+
 MOST_BYTES = 1_000_000_000
-_XML_ENCODING = re.compile(rb"""\s*+<\?xml[^>]{0,80}?encoding\s*=\s*["'](?!(?:us-)?ascii)([\w.-]+)""", re.IGNORECASE)
+_GZIP_LEVEL = 6  # gzip's own default; Python's is several times slower, for a file a few percent smaller
 
 
 def note(message: str) -> None:
@@ -33,85 +38,106 @@ def extension_of(path: object) -> str:
     return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
 
 
-def is_gzipped(path: str | os.PathLike[str]) -> bool:
+def is_gzipped(path: Path) -> bool:
     return os.fspath(path).lower().endswith(".gz")
 
 
-def _opener(path: str | os.PathLike[str]) -> Any:
+def through_gzip(file: IO[bytes], path: Path, mode: str) -> AbstractContextManager[Any]:
+    """The open file, to be read or written as its name says."""
     if not is_gzipped(path):
-        return open
+        return nullcontext(file)
     import gzip
 
-    return gzip.open
+    return gzip.GzipFile(path, mode, _GZIP_LEVEL, file)
 
 
-def read_text(path: str | os.PathLike[str]) -> Source:
-    """Text is UTF-8, unless it is XML that declares another encoding."""
+def read_bytes(path: Path) -> bytearray:
     name, data = os.fspath(path), bytearray()
     try:
-        with _opener(path)(name) if is_gzipped(name) else open(name, "rb", buffering=0) as file:
+        with open(name, "rb", buffering=0) as raw, through_gzip(raw, name, "rb") as file:
             while piece := file.read(2**16):
                 data += piece
                 if len(data) > MOST_BYTES:
                     raise TooLarge(f"{name} holds more than {MOST_BYTES:,} bytes, which is the limit")
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise Error(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
-    declared = _XML_ENCODING.match(data)
-    encoding = declared[1].decode() if declared else "UTF-8"
+    return data
+
+
+def read_text(path: Path) -> Source:
+    return decoded(read_bytes(path), os.fspath(path))
+
+
+def decoded(data: bytearray, name: str, errors: str = "strict") -> Source:
     try:
-        text = data.decode(encoding).removeprefix("\ufeff")
+        text = data.decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        message = f"this is not {encoding} text (it has the byte {error.object[error.start]:#04x}); save it as UTF-8"
+        line, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
+        message = f"this is not UTF-8 text (it has the byte {byte:#04x}); save it as UTF-8"
         raise Error(f"{name}, line {line}: {message}") from None
-    except (LookupError, ValueError):
-        raise Error(f"{name}, line 1: cannot read the encoding '{encoding}'; save the file as UTF-8") from None
     return Source(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, name)
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[str]:
-    """A path to write to, which takes the place of `path` only if all goes well."""
-    name = os.fspath(path)
-    special = os.path.exists(name) and not os.path.isfile(name)  # a pipe or a device cannot be replaced
-    target = os.path.realpath(name)
-    draft = name if special else f"{target}.{os.urandom(4).hex()}.part"
-    try:
-        if os.path.isfile(target) and not os.access(target, os.W_OK):
-            raise PermissionError("the file is read-only")
-        if not special:
-            mode = os.stat(target).st_mode if os.path.isfile(target) else None
-            os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666))
-            if mode is not None:
-                os.chmod(draft, mode)
-        yield draft
-        if not special:
-            os.replace(draft, target)
-    except OSError as error:
-        raise Error(f"cannot write {name}: {error.strerror or error}") from None
-    finally:
-        if not special:
-            with suppress(OSError):
-                os.remove(draft)
+def write_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only if all goes well."""
+    with _replacing(path) as (file, finish):
+        yield file
+        finish()
 
 
 @contextmanager
-def write_text(path: str | os.PathLike[str]) -> Iterator[IO[str]]:
-    with replacing(path) as draft, _opener(path)(draft, "wt", encoding="utf-8", newline="\n") as file:
-        yield file
+def write_text(path: Path) -> Iterator[IO[str]]:
+    with write_bytes(path) as raw, through_gzip(raw, path, "wb") as file:
+        text = io.TextIOWrapper(file, "utf-8", newline="\n")
+        try:
+            yield text
+        finally:
+            text.detach()
 
 
-def write_all(texts: Mapping[Any, str]) -> None:
-    """No file is replaced until every one is on the disk in full."""
-    with ExitStack() as stack:
+def write_all(texts: Mapping[Path, str]) -> None:
+    """No file is replaced until every one is written in full."""
+    with ExitStack() as replacements:
         for path, text in texts.items():
-            draft = stack.enter_context(replacing(path))
-            try:
-                data = text.encode()
-            except UnicodeEncodeError as error:
-                raise Error(f"cannot write {os.fspath(path)}: {text[error.start]!r} is not a character") from None
-            with _opener(path)(draft, "wb") as file:
-                file.write(data)
-            if os.path.isfile(draft):
-                with open(draft, "ab") as file:
-                    os.fsync(file.fileno())
+            raw, finish = replacements.enter_context(_replacing(path))
+            with through_gzip(raw, path, "wb") as file:
+                file.write(text.encode())
+            finish()
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], None]]]:
+    """A draft beside `path`, and what to call once it is written. It is renamed if all goes well, or else removed."""
+    name = os.fspath(path)
+    try:
+        old_mode = os.stat(name).st_mode if os.access(name, os.F_OK) else 0
+        if old_mode and not stat.S_ISREG(old_mode):  # a pipe or a device cannot be replaced
+            with open(name, "wb") as file:
+                yield file, file.flush
+            return
+        if old_mode and not os.access(name, os.W_OK):
+            raise PermissionError("the file is read-only")
+        target = os.path.realpath(name) if os.path.islink(name) else name
+        draft = f"{target}.{os.urandom(4).hex()}.part"
+        try:
+            with open(draft, "xb", buffering=io.DEFAULT_BUFFER_SIZE) as file:
+                if old_mode:
+                    os.chmod(draft, old_mode)
+                yield file, partial(_finish, file, replaces=bool(old_mode))
+            os.replace(draft, target)
+        except BaseException:
+            with suppress(OSError):
+                os.remove(draft)
+            raise
+    except OSError as error:
+        raise Error(f"cannot write {name}: {error.strerror or error}") from None
+    except UnicodeEncodeError as error:
+        raise Error(f"cannot write {name}: {error.object[error.start]!r} is not a character") from None
+
+
+def _finish(draft: IO[bytes], replaces: bool) -> None:
+    draft.flush()
+    if replaces:  # or a power cut could lose the old file before the new one is on the disk
+        os.fsync(draft.fileno())
+    draft.close()

@@ -8,12 +8,15 @@ from itertools import pairwise
 
 from worldsum.errors import listing
 from worldsum.formats.blocks import OPEN_STRING, Block, Text, blocks_in, fields_of, items_in, numbers_in, string_in
+from worldsum.formats.families import Family, order_matters
 from worldsum.formats.files import note
-from worldsum.formats.network import Family, Network, order_matters
-from worldsum.formats.writing import identifier, nodes_of
+from worldsum.formats.network import Network
+from worldsum.formats.numerals import listed
+from worldsum.formats.writing import Style, identifier, nodes_of
 from worldsum.logic.syntax import Source
 from worldsum.models.bayes import BayesNet
 from worldsum.models.model import Model
+from worldsum.runtime.arrays import Floats
 
 _COMMENT = re.compile(rf"{OPEN_STRING}|(%[^\n]*+)")
 _REMARK = re.compile(r"%([^\n]*+)")
@@ -26,6 +29,7 @@ _POTENTIAL = re.compile(r"potential\s*+\(([^|()]*+)\|?([^|()]*+)\)")
 _BESIDE_DATA = ("experience", "fading", "model_nodes", "model_data", "samples_per_interval")
 _RESERVED = {"net", "class", "node", "discrete", "continuous", "decision", "utility", "function", "instance"}
 _RESERVED |= {"potential", "temporal", "data", "states"}
+_MOST_AXES = 64  # NumPy's limit. The outer brackets are only for the eye.
 
 
 def read(source: Source) -> BayesNet:
@@ -60,7 +64,7 @@ def read(source: Source) -> BayesNet:
     for block, heads, parents, fields in potentials:
         if len(heads) != 1:
             raise network.fault(f"a potential must be for one node, and this is for '{' '.join(heads)}'", block.offset)
-        _read_table(network, block, Family(network, heads[0], parents, block.offset), fields)
+        _read_table(network, block, network.family(heads[0], parents, block.offset), fields)
     if bare := [heads[0] for _, heads, _, fields in potentials if "data" not in fields]:
         note(f"{source.name}: as in Hugin, a potential without data is uniform: {listing(bare)}")
     network.positions = _upside_down(network.positions)
@@ -85,24 +89,29 @@ def _read_table(network: Network, block: Block, family: Family, fields: Mapping[
                 raise network.fault(f"the potential of {family.name} has '{field}', but no 'data'", offset)
         family.set_rows((), Text(f"{1 / family.size} " * family.size, block.offset))
         return
-    numbers = family.set_table(data)
-    is_scaled = abs(sum(numbers[: family.size]) - 1) > 0.01  # which would hide a table that lies on its side
-    if is_scaled and (first_row := len(numbers_in(data.text.partition(")")[0]))) % family.size:
+    family.set_table(data)
+    first_row = len(numbers_in(data.text[: data.text.find(")")]))
+    if first_row % family.size and abs(family.rows()[0].sum() - 1) > 0.01:  # scaling would hide a table on its side
         message = f"{family.name} has {family.size} states, but the first brackets of its table hold {first_row}"
         raise network.fault(message, data.offset)
-    # Old releases of aGrUM let the first parent change fastest, against the language, and say so only in comments.
-    comments = _REMARK.findall(network.source.text, data.offset, block.end)[:2]
+    if len(family.parents) > 1:
+        _check_order(network, family, data.offset, block.end)
+
+
+def _check_order(network: Network, family: Family, start: int, end: int) -> None:
+    """Old releases of aGrUM let the first parent change fastest, against the language, and say so only in comments."""
+    comments = _REMARK.findall(network.source.text, start, end)[:2]
     if len(comments) < 2:
         return
     first, second = [set(comment.split()) for comment in comments]
     varying = [name for name, size in zip(family.parents, family.shape) if size > 1]
     changed = {word.partition("=")[0] for word in first ^ second if "=" in word}
-    if len(varying) > 1 and changed == {varying[0]} and order_matters(family.shape, numbers):
+    if len(varying) > 1 and changed == {varying[0]} and order_matters(family.shape, family.rows()):
         message = (
             f"by its comments, {varying[0]} changes fastest in the table of {family.name}, but in this format "
             f"{varying[-1]} does; save the network as .bif, or delete the comments if they are wrong"
         )
-        raise network.fault(message, data.offset)
+        raise network.fault(message, start)
 
 
 def _upside_down(positions: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
@@ -113,26 +122,30 @@ def _upside_down(positions: Mapping[str, tuple[float, float]]) -> dict[str, tupl
 
 
 def write(model: Model) -> str:
-    nodes = nodes_of(model, "Hugin's format", lambda name: identifier(name, _RESERVED), _string, _string)
+    nodes = nodes_of(model, Style("Hugin's format", _name, _string, _string))
     positions = _upside_down({name: node.position for name, node in nodes.items() if node.position})
-    lines = [
-        "net",
-        "{",
-        "    node_size = (80 40);",
-        *['    causal = "true";'] * getattr(model, "is_causal", False),
-        "}",
-    ]
+    causal = '    causal = "true";\n' * getattr(model, "is_causal", False)
+    blocks = [f"net\n{{\n    node_size = (80 40);\n{causal}}}\n"]
     for name, node in nodes.items():
-        lines += [f"node {name}", "{", *[f'    label = "{node.title}";'] * bool(node.title)]
-        lines += ["    position = ({:.0f} {:.0f});".format(*positions[name])] if name in positions else []
-        lines += ['    states = ("' + '" "'.join(node.states) + '");', "}"]
+        label = f'    label = "{node.title}";\n' if node.title else ""
+        position = "    position = ({:.0f} {:.0f});\n".format(*positions[name]) if node.position else ""
+        states = '" "'.join(node.states)
+        blocks.append(f'node {name}\n{{\n{label}{position}    states = ("{states}");\n}}\n')
     for name, node in nodes.items():
-        rows = [f"({row})" for row in node.rows()]
-        for size in (len(nodes[parent].states) for parent in reversed(node.parents)):
-            rows = ["(" + "\n        ".join(rows[first : first + size]) + ")" for first in range(0, len(rows), size)]
         given = f" | {' '.join(node.parents)}" if node.parents else ""
-        lines += [f"potential ({name}{given})", "{", f"    data = {rows[0]};", "}"]
-    return "\n".join(lines) + "\n"
+        data = _bracketed(node.conditional.rows(), [len(nodes[parent].states) for parent in node.parents])
+        blocks.append(f"potential ({name}{given})\n{{\n    data = {data};\n}}\n")
+    return "".join(blocks)
+
+
+def _bracketed(rows: Floats, shape: list[int]) -> str:
+    """A line for each row, and brackets for each parent."""
+    text = listed(rows.reshape(*shape, -1) if len(shape) < _MOST_AXES else rows)
+    return text.replace("],", ")\n        ").replace(",", " ").replace("[", "(").replace("]", ")")
+
+
+def _name(name: str) -> str:
+    return identifier(name, _RESERVED)
 
 
 def _string(text: str) -> str:

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import re
 from itertools import islice
-from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.etree.ElementTree import Element, ParseError, XMLParser
 from xml.parsers.expat import ErrorString
 
+from worldsum.formats.blocks import Text
+from worldsum.formats.files import decoded
 from worldsum.logic.syntax import AnyError, Source
 
-# The prolog says nothing about the network, and old programs wrote it in ways that are not XML.
-_PROLOG = re.compile(r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*+)?>)*+", re.DOTALL)
+# Of the prolog, only a proper declaration reaches the parser. Old programs wrote the rest in ways that are not XML.
+_PROLOG = re.compile(
+    rb"""(?:\s*+(?P<declaration><\?xml\sversion.*?\?>)|\xef\xbb\xbf)?
+    (?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*+)?>)*+""",
+    re.DOTALL | re.VERBOSE,
+)
+_ELEMENT = re.compile(rb"<[^!\0]")
 _TAG = re.compile(r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<\?.*?\?>|<(?P<opens>)[^/]", re.DOTALL)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_ESCAPES = str.maketrans({character: f"&#{ord(character)};" for character in "\n\r\t"})
-_ESCAPES |= str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
+_SPECIAL = re.compile('[&<>"\n\r\t]')
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 
@@ -35,23 +42,42 @@ class Markup(Source):
             raise self.fault(message, id(parent))
         return found[0]
 
+    def part(self, parent: Element, tag: str, owner: str) -> Text:
+        """The text of the one child with this tag."""
+        element = self.one(parent, tag, owner)
+        return Text(text_of(element), id(element))
 
-def parsed(source: Source) -> Markup:
-    prolog, markup = _PROLOG.match(source.text), Markup(*source)
+
+def parsed(data: bytearray, name: str) -> Markup:
+    """The parser takes the bytes, in the encoding that they declare. The text serves only to show a fault."""
+    source, prolog = decoded(data, name, "replace"), _PROLOG.match(data)
     assert prolog
-    markup.start, body = prolog.end(), source.text[prolog.end() :]
-    if (entity := prolog[0].find("<!ENTITY")) >= 0:
+    start, declaration = len(decoded(data[: prolog.end()], name, "replace").text), prolog["declaration"] or b""
+    if (entity := source.text.find("<!ENTITY", 0, start)) >= 0:
         raise source.fault("this file declares an XML entity, and worldsum expands none", entity)
-    if not body.startswith("<") or body.startswith("<!"):  # so the parser never meets a DOCTYPE
-        raise source.fault("this is not well-formed XML: expected the first element", markup.start)
+    if not _ELEMENT.match(data, prolog.end()):  # so the parser never meets a DOCTYPE
+        raise source.fault("this is not well-formed XML: expected the first element", start)
+    markup, parser = Markup(*source), XMLParser()
     try:
-        markup.root = fromstring(body.encode(errors="surrogatepass"))
+        parser.feed(b" ".join(declaration.split()) + b"\n" * bool(declaration))
+        parser.feed(memoryview(data)[prolog.end() :])
+        markup.root, markup.start = parser.close(), start
     except ParseError as error:
         line, column = error.position
-        offset = markup.start + sum(len(text) + 1 for text in body.split("\n")[: line - 1]) + column
-        message = f"this is not well-formed XML: {ErrorString(error.code)}"
-        raise source.fault(message, min(offset, len(source.text))) from None
+        above = source.text[start:].split("\n")[: max(line - 1 - bool(declaration), 0)]
+        offset = 0 if declaration and line == 1 else start + sum(map(len, above)) + len(above) + column
+        raise _malformed(source, ErrorString(error.code), min(offset, len(source.text))) from None
+    except (LookupError, ValueError):
+        raise source.fault(
+            "cannot read the encoding that this file declares; save it as UTF-8, and say so", 0
+        ) from None
     return markup
+
+
+def _malformed(source: Source, cause: str | None, offset: int) -> Exception:
+    if not source.text[offset : offset + 1].isascii():
+        cause = f"{cause}; is the file in the encoding that it declares, or else in UTF-8?"
+    return source.fault(f"this is not well-formed XML: {cause}", offset)
 
 
 def text_of(element: Element) -> str:
@@ -68,4 +94,8 @@ def mended(text: str) -> str:
 
 
 def escaped(text: str) -> str:
-    return text.translate(_ESCAPES)
+    return _SPECIAL.sub(_entity, text)
+
+
+def _entity(character: re.Match[str]) -> str:
+    return _ENTITIES[character[0]]

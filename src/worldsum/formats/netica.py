@@ -17,8 +17,9 @@ from worldsum.formats.blocks import (
     string_in,
     without_c_comments,
 )
+from worldsum.formats.families import Family
 from worldsum.formats.files import note
-from worldsum.formats.network import Family, Network
+from worldsum.formats.network import Network
 from worldsum.logic.syntax import Source
 from worldsum.models.bayes import BayesNet
 from worldsum.models.likelihood import Likelihood
@@ -46,10 +47,9 @@ def read(source: Source) -> BayesNet:
             network.declare(name, _labels(network, fields, block.offset), block.offset)
             views = [fields_of(source, inner) for inner in block.blocks if inner.header.startswith("visual")]
             network.show(name, string_in(fields.get("title")), items_in(views[0].get("center")) if views else ())
-    network.check_refusals()
     for name, block, fields in nodes:
         if name in network.states:
-            family = Family(network, name, items_in(fields.get("parents")), block.offset)
+            family = network.family(name, items_in(fields.get("parents")), block.offset)
             _read_table(family, fields)
             if finding := _finding(network, family, fields):
                 findings[name] = finding
@@ -144,7 +144,7 @@ def _finding(network: Network, family: Family, fields: Fields) -> str | Likeliho
     if found := fields.get("value"):
         raise network.fault(f"{family.name} has a value but no state; remove it, and give it as evidence", found.offset)
     if found := fields.get("likelihood"):
-        weights = family.numbers([found], family.size)
+        weights = family.numbers(found, family.size).tolist()
         try:
             return Likelihood(dict(zip(family.states.labels, weights)))
         except Error as error:

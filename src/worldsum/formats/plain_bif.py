@@ -6,13 +6,11 @@ It names no fault: whatever is unusual or wrong is left to the full reader.
 from __future__ import annotations
 
 import re
-from array import array
 from functools import lru_cache
 from itertools import product
 
-import numpy as np
-
 from worldsum.errors import ModelError
+from worldsum.formats.numerals import floats_in
 from worldsum.models.bayes import BayesNet
 from worldsum.models.nodes import CheckedNode
 from worldsum.models.numbers import normalise_together
@@ -46,7 +44,7 @@ def _states(declaration: str) -> States:
 
 def _network(states: dict[str, States], blocks: list[str]) -> BayesNet | None:
     """All numbers go into one array, so that a small network pays for few calls of NumPy."""
-    numbers, all_rows, sizes, tables = array("d"), [], [], {}
+    all_rows, sizes, tables, end = [], [], {}, 0
     for block in blocks:
         family, _, body = block.partition(" ) {\n  ")
         name, *parents = family.replace(" | ", ", ", 1).split(", ")
@@ -59,13 +57,14 @@ def _network(states: dict[str, States], blocks: list[str]) -> BayesNet | None:
             rows, is_plain = [body[6:-4]], body.startswith("table ")
         if not (is_plain and body.endswith(";\n}\n")):
             return None
-        first, size = len(numbers), len(states[name].labels)
-        numbers.fromlist([*map(float, ",".join(rows).split(","))])
-        tables[name] = parents, slice(first, len(numbers)), size
+        size = len(states[name].labels)
+        tables[name] = parents, slice(end, end := end + size * len(rows)), size
         all_rows += rows
         sizes += [size] * len(rows)
-    values = np.frombuffer(numbers)
-    if [row.count(",") + 1 for row in all_rows] != sizes or not normalise_together(values, sizes):
+    if [row.count(",") + 1 for row in all_rows] != sizes:
+        return None
+    values = floats_in(all_rows)
+    if len(values) != end or not normalise_together(values, sizes):
         return None
     nodes = []
     for name, its_states in states.items():

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from worldsum.formats.blocks import STRING, Text, numbers_in
 from worldsum.formats.network import Network
-from worldsum.formats.writing import Written, point
+from worldsum.formats.writing import Written
 from worldsum.logic.syntax import quoted, unquoted
 
 CAUSAL = "causal = true"
@@ -53,5 +53,8 @@ def _parts(text: str) -> tuple[str, str]:
 
 
 def written(node: Written) -> list[str]:
-    position = [f"position = {point(node.position)}"] if node.position else []
-    return [f"label = {quoted(node.title)}", *position] if node.title else position
+    found = [f"label = {quoted(node.title)}"] if node.title else []
+    if node.position:
+        x, y = (repr(float(number)).removesuffix(".0") for number in node.position)
+        found.append(f"position = ({x}, {y})")
+    return found

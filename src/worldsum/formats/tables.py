@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from worldsum.errors import Error, listing
-from worldsum.formats.files import extension_of, is_gzipped, replacing
+from worldsum.formats.files import extension_of, is_gzipped, through_gzip, write_bytes
 from worldsum.formats.rows import PARQUET_EXTENSIONS, TABLE_EXTENSIONS
 from worldsum.logic.syntax import NUMBER
 from worldsum.models.frames import RowReader, Rows
@@ -112,8 +112,6 @@ def table_writer(output: str | os.PathLike[str] | IO[bytes] | IO[str]) -> Iterat
 
     Nothing reaches `output` unless the whole run succeeds.
     """
-    import tempfile
-
     import pyarrow as pa
 
     is_path = isinstance(output, str | os.PathLike)
@@ -121,13 +119,13 @@ def table_writer(output: str | os.PathLike[str] | IO[bytes] | IO[str]) -> Iterat
     if extension not in TABLE_EXTENSIONS or extension == ".xlsx":
         raise Error(f"{output}: the name of a table to write must end in .csv, .tsv, .txt or .parquet")
     with ExitStack() as stack:
-        if isinstance(output, str | os.PathLike):
-            sink: Any = stack.enter_context(open(stack.enter_context(replacing(output)), "wb"))
-            if is_gzipped(output):
-                sink = stack.enter_context(pa.CompressedOutputStream(sink, "gzip"))
+        if not isinstance(output, str | os.PathLike):
+            append = _csv_appender(stack.enter_context(_draft_for(output)), ",")
+        elif extension in PARQUET_EXTENSIONS:
+            append = stack.enter_context(_parquet_appender(output))
         else:
-            sink = stack.enter_context(tempfile.TemporaryFile())
-        writers: list[Any] = []
+            file = stack.enter_context(through_gzip(stack.enter_context(write_bytes(output)), output, "wb"))
+            append = _csv_appender(file, "\t" if extension == ".tsv" else ",")
 
         def write(frame: Any) -> None:
             try:
@@ -135,34 +133,60 @@ def table_writer(output: str | os.PathLike[str] | IO[bytes] | IO[str]) -> Iterat
             except pa.ArrowException as error:
                 raise Error(f"cannot write {output if is_path else 'the table'}: {_cause(error)}") from None
 
-        def append(table: Any) -> None:
-            if extension not in PARQUET_EXTENSIONS:
-                _write_csv(table, sink, "\t" if extension == ".tsv" else ",", header=not writers)
-                writers.append(None)
-                return
-            if not writers:
-                from pyarrow import parquet
-
-                writers.append(stack.enter_context(parquet.ParquetWriter(sink, table.schema)))
-            writers[0].write_table(table)
-
         yield write
-        if not isinstance(output, str | os.PathLike):
-            _copy(sink, output)
 
 
-def _copy(draft: Any, stream: Any) -> None:
+@contextmanager
+def _parquet_appender(path: str | os.PathLike[str]) -> Iterator[Callable[[Any], None]]:
+    """In the name of a Parquet file, .gz says how its pages are compressed."""
+    from pyarrow import parquet
+
+    writer, compression = None, "gzip" if is_gzipped(path) else "snappy"
+    with write_bytes(path) as file, ExitStack() as stack:
+
+        def append(table: Any) -> None:
+            nonlocal writer
+            writer = writer or stack.enter_context(parquet.ParquetWriter(file, table.schema, compression=compression))
+            writer.write_table(table)
+
+        yield append
+
+
+def _csv_appender(file: IO[bytes], separator: str) -> Callable[[Any], None]:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    options = csv.WriteOptions(delimiter=separator)
+
+    def append(table: Any) -> None:
+        names = _as_text(pa.array(table.column_names, pa.string())).to_pylist()
+        step = max(256, rows_at_once(len(names)))  # fewer rows would spend the time on handling columns
+        for first in range(0, len(table) or 1, step):
+            columns = [_as_text(column.combine_chunks()) for column in table.slice(first, step).columns]
+            csv.write_csv(pa.table(columns, names), file, options)
+            options.include_header = False
+
+    return append
+
+
+@contextmanager
+def _draft_for(stream: Any) -> Iterator[IO[bytes]]:
+    """A file that is copied to the stream if all goes well."""
     import shutil
+    import tempfile
 
-    draft.seek(0)
-    try:
-        is_text = isinstance(stream, io.TextIOBase) or hasattr(stream, "encoding")
-        with io.TextIOWrapper(draft, "utf-8", newline="") if is_text else draft as source:
-            shutil.copyfileobj(source, stream)
-    except BrokenPipeError:
-        raise  # the reader has seen enough, which is no mistake
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot write the table: {getattr(error, 'strerror', None) or error}") from None
+    with tempfile.TemporaryFile() as draft:
+        yield draft
+        draft.seek(0)
+        try:
+            is_text = isinstance(stream, io.TextIOBase) or hasattr(stream, "encoding")
+            source: Any = io.TextIOWrapper(draft, "utf-8", newline="") if is_text else draft
+            with source:
+                shutil.copyfileobj(source, stream)
+        except BrokenPipeError:
+            raise  # the reader has seen enough, which is no mistake
+        except (OSError, ValueError) as error:
+            raise Error(f"cannot write the table: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _as_arrow(frame: Any) -> Any:
@@ -177,17 +201,6 @@ def _as_arrow(frame: Any) -> Any:
         except (pa.ArrowException, OverflowError, TypeError):
             frame = frame.assign(**{name: frame[name].map(str, na_action="ignore")})
     return pa.Table.from_pandas(frame, preserve_index=False)
-
-
-def _write_csv(table: Any, sink: Any, separator: str, header: bool) -> None:
-    import pyarrow as pa
-    from pyarrow import csv
-
-    names = _as_text(pa.array(table.column_names, pa.string())).to_pylist()
-    step = max(256, rows_at_once(len(names)))  # fewer rows would spend the time on handling columns
-    for first in range(0, len(table) or 1, step):
-        piece = pa.table([_as_text(column.combine_chunks()) for column in table.slice(first, step).columns], names)
-        csv.write_csv(piece, sink, csv.WriteOptions(include_header=header and not first, delimiter=separator))
 
 
 def _as_text(column: Any) -> Any:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from worldsum.errors import Error, ModelError, ParseError
 from worldsum.formats.allowance import Allowance
+from worldsum.formats.families import order_matters
 from worldsum.formats.files import note
-from worldsum.formats.network import order_matters
+from worldsum.formats.numerals import spaced
 from worldsum.formats.words import COMMENT, Words, potential
 from worldsum.formats.writing import report_expansions
 from worldsum.logic.syntax import Source
@@ -83,19 +84,23 @@ def write(model: Model) -> str:
         raise Error(
             f"UAI holds only Bayesian and Markov networks, and this is a {model.kind}; use .json, or to_markov_net()"
         )
-    for number, (name, states) in enumerate(model.variables.items()):
-        if name != f"x{number}" or list(map(str, states)) != list(map(str, range(len(states)))):
-            message = (
-                "UAI holds no names: in the file, variables become x0, x1, ... and states 0, 1, ..., in the order of "
-                "`variables`"
-            )
-            note(message)
-            break
+    _report_losses(model)
+    sizes = [len(states) for states in model.variables.values()]
+    lines = ["BAYES" if isinstance(model, BayesNet) else "MARKOV", str(len(sizes)), " ".join(map(str, sizes))]
+    lines += [str(len(scopes)), *[" ".join(map(str, [len(scope), *scope])) for scope in scopes]]
+    lines += [f"\n{table.size}\n{spaced(table.ravel())}" for table in tables]
+    return "\n".join(lines) + "\n"
+
+
+def _report_losses(model: Model) -> None:
+    if not all(
+        name == f"x{number}" and list(map(str, states)) == list(map(str, range(len(states))))
+        for number, (name, states) in enumerate(model.variables.items())
+    ):
+        note(
+            "UAI holds no names: in the file, variables become x0, x1, ... and states 0, 1, ..., in the order of "
+            "`variables`"
+        )
     extras = {"causal mark": getattr(model, "is_causal", False), "titles": model.titles, "positions": model.positions}
     if lost := [extra for extra, held in extras.items() if held]:
         note(f"UAI has no place for this network's {' or '.join(lost)}")
-    lines = ["BAYES" if isinstance(model, BayesNet) else "MARKOV", str(len(model.variables))]
-    lines += [" ".join(str(len(states)) for states in model.variables.values()), str(len(scopes))]
-    lines += [" ".join(map(str, [len(scope), *scope])) for scope in scopes]
-    lines += [f"\n{table.size}\n{' '.join(map(repr, table.ravel().tolist()))}" for table in tables]
-    return "\n".join(lines) + "\n"

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Literal
 
-import numpy as np
-
 from worldsum.errors import Error, ParseError
+from worldsum.formats.numerals import first_non_number, floats_in
 from worldsum.logic.syntax import AnyError, Source
 from worldsum.models.markov import Potential
 from worldsum.runtime.arrays import Floats
@@ -60,12 +59,11 @@ class Words:
 
     def numbers(self, count: int, what: str) -> Floats:
         words = self.take(count, what)
-        try:
-            return np.array(list(map(float, words)))
-        except ValueError as error:
-            word = str(error).partition(": ")[2]
-            place = next((index for index, found in enumerate(words) if repr(found) == word), 0)
-            raise self.locate(ParseError(f"{word} in {what} is not a number"), self.position - count + place) from None
+        with suppress(ValueError):
+            if len(numbers := floats_in(words)) == count:  # or some word holds a comma
+                return numbers
+        place = first_non_number(words)
+        raise self.locate(ParseError(f"{words[place]!r} in {what} is not a number"), self.position - count + place)
 
     def expect_end(self) -> None:
         if self.left:

@@ -1,10 +1,9 @@
-"""What the writers of Bayesian networks share: tables as text, and names that a format can hold."""
+"""What the writers of Bayesian networks share: names that a format can hold, and reports of what must change."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import cache, partial
 from itertools import count
 from typing import NamedTuple
 
@@ -16,9 +15,22 @@ from worldsum.models.model import Model
 from worldsum.models.nodes import Conditional
 from worldsum.models.noisy import Noisy
 
+_NOT_IN_IDENTIFIER = re.compile(r"[^A-Za-z0-9_]")
+
+
+class Style(NamedTuple):
+    """What a format can hold. `name`, `state` and `title` each mend one, and `spelled` quotes a name or a state."""
+
+    format: str
+    name: Callable[[str], str] = str
+    state: Callable[[str], str] = str
+    title: Callable[[str], str] = str
+    spelled: Callable[[str], str] = str
+    keeps: Callable[[Noisy], bool] = lambda _: False
+
 
 class Written(NamedTuple):
-    """A node, under the names that it has in the file."""
+    """A node, with its names as the file spells them."""
 
     name: str
     states: list[str]
@@ -27,46 +39,39 @@ class Written(NamedTuple):
     title: str
     position: tuple[float, float] | None
 
-    def rows(self, separator: str = " ") -> list[str]:
-        """Each number has the fewest digits that read back as the same float."""
-        return [separator.join(map(repr, row)) for row in self.conditional.rows().tolist()]
 
-
-def nodes_of(
-    model: Model,
-    format_: str,
-    mend_name: Callable[[str], str] = str,
-    mend_state: Callable[[str], str] = str,
-    mend_title: Callable[[str], str] = str,
-    keeps: Callable[[Noisy], bool] = lambda _: False,
-) -> dict[str, Written]:
+def nodes_of(model: Model, style: Style) -> dict[str, Written]:
     """The nodes by their names in the file. Reports each name that must be mended, and each noisy node not kept."""
     if not isinstance(model, BayesNet):
-        raise Error(f"{format_} holds only Bayesian networks, and this is a {model.kind}; use .json")
-    report_expansions(model, format_, keeps)
-    names = _mended(list(model.variables), mend_name)
-    nodes, renamed, titles, positions = {}, [], dict(model.titles), dict(model.positions)
-    states_as_written = cache(partial(_mended, mend=mend_state))  # many nodes have the same
-    for number, (old, name) in enumerate(zip(model.variables, names)):
-        texts = model._vocabulary.states[number].texts
-        states = states_as_written(tuple(texts))
-        if old != name:
-            renamed.append(f"{old!r} to {name}")
-        renamed += [f"{old}={text!r} to {state}" for text, state in zip(texts, states) if text != state]
-        parents = [names[parent] for parent in model._parents[number]]
-        shown = titles.get(old, old if old != name else "")
-        title = shown and mend_title(shown)
-        if title != shown:
-            renamed.append(f"the title {shown!r} to {title!r}")
-        nodes[name] = Written(name, states, parents, model._conditionals[number], title, positions.get(old))
+        raise Error(f"{style.format} holds only Bayesian networks, and this is a {model.kind}; use .json")
+    report_expansions(model, style.format, style.keeps)
+    words, positions = model._vocabulary, model._positions.get
+    names = dict(zip(words.names, _mended(words.names, style.name)))
+    states = {its: _mended(its.texts, style.state) for its in set(words.states)}  # many nodes have the same
+    shown = {old: old for old, new in names.items() if old != new} | dict(model._titles)
+    titles = {old: style.title(title) for old, title in shown.items()}
+
+    renamed = [f"{old!r} to {new}" for old, new in names.items() if old != new]
+    if changed := {its for its, texts in states.items() if tuple(texts) != its.texts}:
+        for name, its in zip(names, words.states):
+            pairs = zip(its.texts, states[its]) if its in changed else ()
+            renamed += [f"{name}={old!r} to {new}" for old, new in pairs if old != new]
+    renamed += [f"the title {old!r} to {new!r}" for old, new in zip(shown.values(), titles.values()) if old != new]
     if renamed:
-        note(f"{format_} cannot hold every name; renamed {listing(renamed, most=100)}")
-    return nodes
+        note(f"{style.format} cannot hold every name; renamed {listing(renamed, most=100)}")
+
+    spelled = list(map(style.spelled, names.values()))
+    labels = {its: list(map(style.spelled, texts)) for its, texts in states.items()}
+    parents = ([spelled[parent] for parent in its] for its in model._parents)
+    return {
+        name: Written(name, labels[its], its_parents, conditional, titles.get(old, ""), positions(old))
+        for old, name, its, its_parents, conditional in zip(names, spelled, words.states, parents, model._conditionals)
+    }
 
 
 def report_expansions(net: BayesNet, format_: str, keeps: Callable[[Noisy], bool] = lambda _: False) -> None:
     expanded = []
-    for name, conditional in zip(net.variables, net._conditionals):
+    for name, conditional in zip(net._vocabulary.names, net._conditionals):
         if isinstance(conditional, Noisy) and not keeps(conditional):
             if conditional.cells > MOST_IMPLIED_CELLS:
                 raise TooLarge(
@@ -81,6 +86,8 @@ def report_expansions(net: BayesNet, format_: str, keeps: Callable[[Noisy], bool
 def _mended(names: Sequence[str], mend: Callable[[str], str]) -> list[str]:
     """A name that needs no change keeps its claim, and the others stay distinct."""
     mended, suffixes = list(map(mend, names)), count(2)
+    if mended == list(names):
+        return mended
     taken = {name for name, new in zip(names, mended) if name == new}
     for place, (name, stem) in enumerate(zip(names, mended)):
         while name != stem and mended[place] in taken:
@@ -91,9 +98,5 @@ def _mended(names: Sequence[str], mend: Callable[[str], str]) -> list[str]:
 
 def identifier(name: str, reserved: Collection[str] = ()) -> str:
     """Letters, digits and underscores, starting with a letter."""
-    name = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    name = _NOT_IN_IDENTIFIER.sub("_", name)
     return name if name[:1].isalpha() and name not in reserved else f"x{name}"
-
-
-def point(position: tuple[float, float]) -> str:
-    return f"({', '.join(repr(float(number)).removesuffix('.0') for number in position)})"

@@ -11,10 +11,11 @@ import numpy as np
 
 from worldsum.errors import ModelError
 from worldsum.formats.blocks import Text
-from worldsum.formats.markup import DECLARATION, Markup, escaped, mended, parsed, text_of
-from worldsum.formats.network import Family, Network, order_matters
-from worldsum.formats.writing import Written, identifier, nodes_of
-from worldsum.logic.syntax import Source
+from worldsum.formats.families import Family, order_matters
+from worldsum.formats.markup import DECLARATION, Markup, escaped, mended, text_of
+from worldsum.formats.network import Network
+from worldsum.formats.numerals import spaced
+from worldsum.formats.writing import Style, Written, identifier, nodes_of
 from worldsum.models.bayes import BayesNet
 from worldsum.models.model import Model
 from worldsum.models.nodes import Conditional, Table
@@ -27,12 +28,11 @@ _HALF_WIDTH, _HALF_HEIGHT = 40, 20
 _MOST_CELLS_EXPANDED = 4096  # pgmpy and pyAgrum drop noisy nodes, so a small one is better off as a table
 
 
-def read(source: Source) -> BayesNet:
-    xml = parsed(source)
+def read(xml: Markup) -> BayesNet:
     root, network = xml.root, Network(xml)
     if root.tag != "smile":
         raise xml.fault("expected XDSL, which starts with <smile>", 0)
-    nodes, layout = list(xml.one(root, "nodes")), (root.findall("extensions/genie") or [Element("genie")])[0]
+    nodes, layout = list(xml.one(root, "nodes")), (_within(root, "extensions", "genie") or [Element("genie")])[0]
     program = layout.get("app", "")
     drawn = {node.get("id"): node for node in layout.iter("node")}  # a submodel is only a folder in the drawing
     if program == "worldsum":  # parents must come first among the nodes, so the drawing keeps the model's order
@@ -52,25 +52,26 @@ def read(source: Source) -> BayesNet:
             network.show(name, shown.findtext("name", "").strip(), shown.findtext("position", "").split())
     for node in nodes:
         parents = " ".join(map(text_of, node.findall("parents"))).split()
-        _read_node(network, xml, node, Family(network, node.get("id", ""), parents, id(node)), program)
-    marks = {mark.get("id"): text_of(mark) for marks in root.findall("properties") for mark in marks}
+        _read_node(network, xml, node, network.family(node.get("id", ""), parents, id(node)), program)
+    marks = {mark.get("id"): text_of(mark) for mark in _within(root, "properties", "property")}
     network.causal = marks.get("causal") == "true"
     return _with_states_reversed(network.build(), set(marks.get("reversed", "").split()))
 
 
-def _read_node(network: Network, xml: Markup, node: Element, family: Family, program: str) -> None:
-    def part(tag: str) -> Text:
-        element = xml.one(node, tag, family.name)
-        return Text(text_of(element), id(element))
+def _within(root: Element, outer: str, inner: str) -> list[Element]:
+    return [element for group in root.findall(outer) for element in group.findall(inner)]
 
+
+def _read_node(network: Network, xml: Markup, node: Element, family: Family, program: str) -> None:
     if node.tag == "deterministic":
-        states, offset = part("resultingstates")
+        states, offset = xml.part(node, "resultingstates", family.name)
         family.set_outcomes(states.split(), offset)
     elif node.tag == "noisymax":
-        _read_noisy(network, family, part("strengths") if family.parents else Text("", 0), part("parameters"))
+        strengths = xml.part(node, "strengths", family.name) if family.parents else Text("", 0)
+        _read_noisy(network, family, strengths, xml.part(node, "parameters", family.name))
     else:
-        numbers = family.set_table(part("probabilities"))
-        if program.startswith("aGrUM") and order_matters(family.shape, numbers):
+        family.set_table(xml.part(node, "probabilities", family.name))
+        if program.startswith("aGrUM") and order_matters(family.shape, family.rows()):
             message = (
                 "aGrUM wrote this file, and it does not keep to GeNIe's order of parents, so the table of "
                 f"{family.name} is ambiguous; save the network as .bif"
@@ -80,19 +81,20 @@ def _read_node(network: Network, xml: Markup, node: Element, family: Family, pro
 
 def _read_noisy(network: Network, family: Family, strengths: Text, parameters: Text) -> None:
     """A distribution for each state of each parent, in the order of `strengths`, and then the leak."""
-    rows = iter(np.reshape(family.numbers([parameters], (sum(family.shape) + 1) * family.size), (-1, family.size)))
+    count = sum(family.shape)
+    rows = iter(family.numbers(parameters, (count + 1) * family.size).reshape(-1, family.size))
     listed, causes = strengths.text.split(), {}
     words = iter(listed)
     for parent, states in zip(family.parents, family.parent_states):
         order = list(islice(words, len(states)))
-        if len(listed) != sum(family.shape) or set(order) != set(map(str, range(len(states)))):
+        if len(listed) != count or set(order) != set(map(str, range(len(states)))):
             message = f"the strengths of {family.name} must number each state of {parent} once, from 0"
             raise network.fault(message, strengths.offset)
         causes[parent] = {states.labels[int(number)]: next(rows) for number in order}
-    network.allowance.spend_entries(sum(family.shape) * family.size**2, family.name, parameters.offset)
+    network.allowance.spend_entries(count * family.size**2, family.name, parameters.offset)
     try:
-        node = network.nodes[family.name] = NoisyMax(family.name, causes, family.states.labels, next(rows), True)
-        node._checked(family.parent_states)
+        family.node = NoisyMax(family.name, causes, family.states.labels, next(rows), True)
+        family.node._checked(family.parent_states)
     except ModelError as error:
         raise network.source.locate(error, parameters.offset) from None
 
@@ -123,7 +125,7 @@ def write(model: Model) -> str:
     if isinstance(model, BayesNet):
         wide = {name for name, its in zip(model.variables, model._conditionals) if _needs_reversing(its)}
         model = _with_states_reversed(model, wide)
-    nodes = nodes_of(model, "XDSL", identifier, identifier, mended, _fits)
+    nodes = nodes_of(model, Style("XDSL", identifier, identifier, mended, keeps=_fits))
     marks = {
         "causal": "true" * getattr(model, "is_causal", False),
         "reversed": " ".join(name for name, old in zip(nodes, model.variables) if old in wide),
@@ -162,9 +164,9 @@ def _definition(node: Written) -> list[str]:
         orders = [(effect[:, -1] == 1).argsort(kind="stable") for effect in noisy.effects]
         rows = [*(effect[order].ravel() for effect, order in zip(noisy.effects, orders)), noisy.leak]
         parts["strengths"] = " ".join(str(number) for order in orders for number in order)
-        parts["parameters"] = " ".join(repr(number) for row in rows for number in row.tolist())
+        parts["parameters"] = spaced(np.concatenate(rows))
     else:
-        parts["probabilities"] = " ".join(node.rows())
+        parts["probabilities"] = spaced(node.conditional.rows())
     tag = "cpt" if "probabilities" in parts else "noisymax"
     inside = [f'<state id="{state}"/>' for state in node.states]
     inside += [f"<{part}>{text}</{part}>" for part, text in parts.items() if text]
