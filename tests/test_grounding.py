@@ -168,9 +168,18 @@ def test_a_query_grounds_only_what_can_affect_it():
     assert ws.MarkovLogic("1 A\n2 B").prob("A", "A <-> B") == approx(1 / (1 + math.exp(-3)))
 
 
+def test_questions_about_one_topic_share_one_part():
+    model = ws.MarkovLogic("1 A -> B\n2 B -> C\n3 D\nE -> F.")
+    assert model._focused("A") is model._focused("C and E")
+    assert model._focused("A").rules == ("A -> B", "B -> C", "E -> F")
+    assert model._focused("A", given="D") is model
+
+
 def test_a_small_task_does_not_import_duckdb(folder):
-    (folder / "f.db").write_text("Friends(Anna, Dora)\n")
-    script = "import sys, worldsum as ws; ws.example('smokers').observe('f.db').log_z(); print(*sys.modules)"
+    (folder / "f.db").write_text("".join(f"Friends(P{number}, P{number + 1})\n" for number in range(500)))
+    script = (
+        "import sys, worldsum as ws; ws.example('smokers').observe('f.db', 'Friends')._lower(); print(*sys.modules)"
+    )
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"duckdb", "pandas", "pyarrow"}.intersection(modules)
 

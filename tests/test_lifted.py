@@ -204,6 +204,7 @@ def test_answers_are_labelled(cli, folder):
         data = cli(command[0], "smokers", *command[1:], "--method", "lifted", "--json").data
         assert (data["exact"], data["method"]) == (True, "lifted")
     assert smokers(3).log_z().method == "exact"
+    assert model.log_z(method=None).method == "lifted"
 
 
 @pytest.mark.parametrize(

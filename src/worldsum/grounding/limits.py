@@ -19,7 +19,9 @@ _options: ContextVar[Mapping[str, object] | None] = ContextVar("options", defaul
 
 @contextmanager
 def limited_by(options: Mapping[str, object]) -> Iterator[None]:
-    token = _options.set(options)
+    """The outermost call decides, since those that it makes may have only shares of its time."""
+    outer = _options.get()
+    token = _options.set(options if outer is None else outer)
     try:
         yield
     finally:

@@ -37,8 +37,7 @@ from worldsum.runtime.tasks import checkpoint
 PLAIN_RULE = 200  # up to this many atoms in all its groundings, trying each is quicker than working on columns
 _LEAST_DATABASE_BYTES = 256 * 10**6
 
-
-# A rule that they come from, a shape, its scopes, and the weight of each.
+# Ground formulas: a rule that they come from, a shape, its scopes, and the weight of each.
 _Weighted: TypeAlias = tuple[Rule, Proposition, "Codes", "Floats"]
 
 

@@ -32,7 +32,8 @@ def around(numbering: Numbering, variables: Collection[int]) -> Theory | None:
 
     The others are made false. No undecided grounding has atoms of both kinds, so that changes no probability.
     """
-    if not _any_atom_may_be_false(numbering):
+    # Rules about propositions alone take less time to ground than to search.
+    if not (numbering.theory.domains and _any_atom_may_be_false(numbering)):
         return None
     starts = defaultdict(list)
     for variable in variables:
@@ -73,10 +74,9 @@ def _search(frontier: dict[str, Codes], numbering: Numbering, joiner: Joiner) ->
 def _any_atom_may_be_false(numbering: Numbering) -> bool:
     """Hard rules about unknown atoms must be ground whole, since anywhere they might make the evidence impossible."""
     theory = numbering.theory
-    hard = [
-        atom for rule in theory.rules if rule.weight in (HARD, None) for atom in _varying(rule.formula.body, numbering)
-    ]
-    return not hard and not any(numbering.tallies[name][UNKNOWN] for name in theory.exclusive)
+    if any(numbering.tallies[name][UNKNOWN] for name in theory.exclusive):
+        return False
+    return not any(_varying(rule.formula.body, numbering) for rule in theory.rules if rule.weight in (HARD, None))
 
 
 def _varying(node: Node, numbering: Numbering) -> list[Apply]:

@@ -46,17 +46,17 @@ def scan(numbering: Numbering, join: Join) -> tuple[Values, Codes] | None:
     formula, sources, tests, kept, given = join
     first = None if given else min(sources, key=lambda source: _size(numbering, source), default=None)
     tests = [condition for condition in sources + tests if condition is not first]
-    crossed = sorted(join.variables.difference(given.variables if given else variables_in([first] if first else [])))
-    sizes = [numbering.theory.combinations(formula, [variable]) for variable in crossed]
+    crossed = join.variables.difference(given.variables if given else variables_in([first] if first else []))
+    sizes = sorted((numbering.theory.combinations(formula, [variable]), variable) for variable in crossed)
     is_grouped = 0 < len(kept) < len(join.variables)
     rows = len(given.rows) if given else _size(numbering, first) if first else 1
-    if rows * math.prod(sizes) * (len(tests) + is_grouped) > MOST_LOOKUPS:
+    if rows * math.prod(size for size, _ in sizes) * (len(tests) + is_grouped) > MOST_LOOKUPS:
         return None
 
     values: Values = dict(zip(given.variables, given.rows.T)) if given else {}
     if first and isinstance(first.atom, Apply):
         values, rows = bindings(numbering, first.atom, numbering.rows_with(first.atom.predicate, first.truths))
-    for variable, size in zip(crossed, sizes):
+    for size, variable in sizes:
         values = {other: np.repeat(column, size) for other, column in values.items()}
         values[variable], rows = np.tile(np.arange(size, dtype=np.int32), rows), rows * size
     for condition in tests:

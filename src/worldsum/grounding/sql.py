@@ -29,6 +29,7 @@ class Database:
         self._tables: dict[object, str] = {}
         self._counts: dict[str, Codes] = {}
         self._alarm = Timer(seconds := seconds_left(), self._connection.interrupt)
+        self._alarm.daemon = True
         if seconds < math.inf:
             self._alarm.start()
 

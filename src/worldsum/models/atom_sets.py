@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, ItemsView, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, TypeVar
@@ -84,6 +84,13 @@ class AtomSet(Mapping[str, int]):
             for name, keys in self.parts
         ]
         return AtomSet(numbering, parts)
+
+    def without(self, variables: Collection[int]) -> AtomSet:
+        kept, parts, end = ~np.isin(self._numbers, np.fromiter(variables, np.int64)), [], 0
+        for predicate, keys in self.parts:
+            parts.append((predicate, keys[kept[end : end + len(keys)]]))
+            end += len(keys)
+        return AtomSet(self.numbering, parts, self._numbers[kept])
 
     def _names(self, predicate: str, keys: Codes) -> Iterable[str]:
         theory = self.numbering.theory

@@ -124,17 +124,16 @@ class Question:
         )
         census, numbering = self._observed(), self._words.numbering
         roles, count = self._roles(census)
-        observed = [] if with_observed else list(self._evidence.states)
-        parts, orbits = [], [np.zeros(0, np.int64)]
+        parts, orbits = chosen.parts, [np.zeros(0, np.int64)]
+        if not with_observed:
+            parts = AtomSet(numbering, chosen.undecided().parts).without(self._evidence.states).parts
         events: list[Proposition] = []
-        for predicate, keys in (chosen if with_observed else chosen.undecided()).parts:
-            keys = keys[~np.isin(numbering.variables(predicate, keys), observed)]
+        for predicate, keys in parts:
             rows = unpack(keys, numbering.sizes[predicate])
             kinds = (rows[:, :1] == rows[:, -1:]).any(axis=1).astype(np.int64)
             for type_, column in zip(numbering.theory.predicates[predicate], rows.T):
                 kinds = kinds * count + roles[type_][column]
             _, firsts, alike = np.unique(kinds, return_index=True, return_inverse=True)
-            parts.append((predicate, keys))
             orbits.append(len(events) + alike)
             events += [Test(variable, IS_TRUE) for variable in numbering.variables(predicate, keys[firsts]).tolist()]
         logs = self._log_shares(census, events or [True]).ravel()

@@ -6,9 +6,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar, Self, TypeVar, Unpack, cast
-
-import numpy as np
 
 from worldsum.errors import ImpossibleEvidence, ModelError
 from worldsum.factors.graph import FactorGraph
@@ -23,7 +22,6 @@ from worldsum.logic.propositions import conjunction, sizes_in
 from worldsum.logic.syntax import Source
 from worldsum.models import above
 from worldsum.models.answers import BestWorld, Cost, Joint, Marginals
-from worldsum.models.atom_sets import AtomSet
 from worldsum.models.atoms import Atoms
 from worldsum.models.focus import Topics, mentioned, queried
 from worldsum.models.lifted import Lifter, Question
@@ -110,10 +108,10 @@ class LogicalModel(Model):
     def _structure(self) -> Structure:
         graph, wide, _ = self._lowered
         count = len(self._vocabulary.states)
-        scopes = [
-            scope for factor in range(len(graph)) if max(scope := graph.scope(factor).tolist(), default=0) < count
-        ]
-        return Structure([()] * count, [*scopes, *(scope for some in wide for scope in some.tolist())])
+        starts, variables = graph.scopes.starts.tolist(), graph.scopes.variables.tolist()
+        scopes = (variables[start:end] for start, end in pairwise(starts))
+        narrow = [scope for scope in scopes if max(scope, default=0) < count]
+        return Structure([()] * count, narrow + [scope for some in wide for scope in some.tolist()])
 
     # Each question goes to the part of the model that it needs, and to lifted inference before any grounding.
 
@@ -335,12 +333,8 @@ class MarkovLogic(LogicalModel):
 
     def _default_targets(self, evidence: Evidence) -> Mapping[str, int]:
         atoms = self._vocabulary.numbers.undecided()
-        numbering = atoms.numbering
-        if len(evidence.states) == len(numbering.observed[0]):
-            return atoms
-        observed = np.fromiter(evidence.states, np.int64)
-        parts = [(name, keys[~np.isin(numbering.variables(name, keys), observed)]) for name, keys in atoms.parts]
-        return AtomSet(numbering, parts)
+        has_only_facts = len(evidence.states) == len(atoms.numbering.observed[0])
+        return atoms if has_only_facts else atoms.without(evidence.states)
 
 
 def _listed(targets: Names | None) -> list[str] | None:
