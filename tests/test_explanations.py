@@ -352,3 +352,12 @@ def test_switches_work_on_the_part_of_a_database_that_a_query_needs(dialect, peo
     model = model.observe(folder / "facts.db", closed="Knows")
     monkeypatch.setattr(facts, "_MOST_FACTS", 1)
     assert by_switches_and_by_asking(monkeypatch, model, "Ill(P1)", "Smokes(P0), Ill(P2) or Ill(P3), Smokes(P5)") > 0
+
+
+@pytest.mark.parametrize("call", ["explain", "draw"])
+def test_grounding_keeps_to_the_memory_of_the_call(call):
+    people = ", ".join(f"P{i}" for i in range(40))
+    rules = ws.KnowledgeBase(f"person = {{{people}}}\nKnows(x, y) and Knows(y, z) -> Knows(x, z)")
+    with pytest.raises(ws.TooLarge, match="ground"):
+        rules.explain("Knows(P0, P1)", memory="1MB") if call == "explain" else rules.draw(memory="1MB")
+    assert "_lowered" not in vars(rules)

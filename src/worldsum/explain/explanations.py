@@ -18,6 +18,7 @@ from worldsum.explain.sections import Section, Sectioned, plain, shown
 from worldsum.explain.verdicts import PROVED, REFUTED, Logic, by_logic
 from worldsum.explain.working import ScoredWorld, working
 from worldsum.explain.worksheet import worksheet
+from worldsum.grounding.limits import limited_by
 from worldsum.grounding.plain import ground_atoms
 from worldsum.inference.outcomes import LIFTED
 from worldsum.models.logical import KnowledgeBase, LogicalModel
@@ -83,6 +84,13 @@ def explain(
     lifted = options.get("method") == LIFTED
     budget = budget_from({**options, "method": "auto"} if lifted else options)
     budget = budget._replace(deadline=clock() + budget.seconds)
+    with limited_by(options):
+        return _explained(model, query, given, most_worlds, options, budget)
+
+
+def _explained(
+    model: Model, query: Query, given: Given, most_worlds: int, options: Mapping[str, Any], budget: Budget
+) -> Explanation:
     question = Question(model, query, given)
     logic = by_logic(question, budget) if isinstance(model, KnowledgeBase) else Logic()
     is_decided = logic.verdict in (PROVED, REFUTED)  # which spares counting the worlds

@@ -18,6 +18,7 @@ from worldsum.explain.slopes import answer_gradient
 from worldsum.explain.tables import Tables
 from worldsum.factors.gates import MOST_CELLS, define
 from worldsum.factors.graph import GraphBuilder
+from worldsum.grounding.limits import limited_by
 from worldsum.grounding.lowering import ground_rules
 from worldsum.grounding.theory import HARD
 from worldsum.inference.reasoner import Reasoner, only_exact
@@ -40,7 +41,8 @@ def sensitivity(model: Model, query: Query, given: Given = None, **options: Unpa
     answer, question = model.prob(query, given, **settings), Question(model, query, given)
     heading = Section(f"How {question.text} = {shown(answer)} moves with each number", (), ("number", "slope"))
     if isinstance(model, LogicalModel):
-        return _by_rules(question, answer, budget, heading)
+        with limited_by(options):
+            return _by_rules(question, answer, budget, heading)
     names, _, values, slopes, leverages, printed = levers_of(question, Tables(question.model), answer, budget)
     columns = {"value": values, "slope": slopes, "leverage": leverages}
     return Ranking(heading, names, columns, np.abs(leverages), printed=printed)

@@ -6,6 +6,7 @@ from typing import Unpack
 
 from worldsum.errors import Error
 from worldsum.formats.files import extension_of, write_text
+from worldsum.grounding.limits import limited_by
 from worldsum.models.model import Model, Options, Path
 from worldsum.models.vocabulary import Given, Names
 from worldsum.pictures.dot import to_dot
@@ -67,7 +68,9 @@ def draw(
     if path is not None:
         format_of(path)
     budget_from(options)  # a mistake in them shows even if they are not needed
-    depth, evidence, graph = whole_number("depth", depth), model._with_given(given), Graph(model)
+    depth, evidence = whole_number("depth", depth), model._with_given(given)
+    with limited_by(options):
+        graph = Graph(model)
     shown = graph.part([] if around is None else graph.find(around), depth, evidence.states)
     scene = scene_of(model, graph, shown, given)
     if bars:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from worldsum.errors import Error, printable
 from worldsum.explain.sections import shown
+from worldsum.grounding.limits import limited_by
 from worldsum.models.bayes import BayesNet
 from worldsum.models.model import Model, Options
 from worldsum.models.numeric import Probability, caveat
@@ -50,7 +51,9 @@ class Explorer:
         self._model, self._name, self._options = model, name, (options or Options()).copy()
         if self._options.get("seconds") is None:
             self._options["seconds"] = _SECONDS
-        self._words, self._depth, self._graph = model._vocabulary, whole_number("depth", depth), Graph(model)
+        self._words, self._depth = model._vocabulary, whole_number("depth", depth)
+        with limited_by(options or {}):
+            self._graph = Graph(model)
         self._default = self._graph.part([], depth, model._with_given(given).states)
         self._intervened: Cache[tuple[Finding, ...], Model] = Cache(8)
         self._pictures: Cache[State, Reply] = Cache(16)
