@@ -13,6 +13,7 @@ from worldsum.errors import Error
 from worldsum.explain.questions import Question, with_share_of_time
 from worldsum.explain.rankings import Ranking
 from worldsum.explain.sections import Section, shown
+from worldsum.grounding.limits import limited_by
 from worldsum.inference.outcomes import joined_methods
 from worldsum.logic.propositions import Test
 from worldsum.models.answers import Marginals
@@ -44,14 +45,15 @@ def what_next(
     elif not isinstance(question.query, str):
         raise Error(f"the target must be a variable or a formula, not {target!r}")
     settings = with_share_of_time(options, 1 / (len(cases) + 1))
-    shares: Sequence[Probability] = (
-        list(model.marginals(target, given, **settings)[target].values())
-        if is_variable
-        else [model.prob(case, given, **settings) for case in cases]
-    )
-    candidates = _unknown(model) if among is None else name_list(among, "variables")
-    possible = [(case, share) for case, share in zip(cases, shares) if share > 0]
-    answers = [model.marginals(candidates, [*given, case], **settings) for case, _ in possible]
+    with limited_by(options):
+        shares: Sequence[Probability] = (
+            list(model.marginals(target, given, **settings)[target].values())
+            if is_variable
+            else [model.prob(case, given, **settings) for case in cases]
+        )
+        candidates = _unknown(model) if among is None else name_list(among, "variables")
+        possible = [(case, share) for case, share in zip(cases, shares) if share > 0]
+        answers = [model.marginals(candidates, [*given, case], **settings) for case, _ in possible]
 
     names, labels = list(answers[0]), model._vocabulary.labels
     sizes = [2] * len(names) if isinstance(model, LogicalModel) else [len(labels[name]) for name in names]

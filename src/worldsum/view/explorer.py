@@ -52,7 +52,8 @@ class Explorer:
         if self._options.get("seconds") is None:
             self._options["seconds"] = _SECONDS
         self._words, self._depth = model._vocabulary, whole_number("depth", depth)
-        with limited_by(options or {}):
+        self._limits = options or {}  # the seconds for a click do not limit grounding
+        with limited_by(self._limits):
             self._graph = Graph(model)
         self._default = self._graph.part([], depth, model._with_given(given).states)
         self._intervened: Cache[tuple[Finding, ...], Model] = Cache(8)
@@ -75,12 +76,14 @@ class Explorer:
 
     def probability(self, request: Mapping[str, Any]) -> Reply:
         model, given = self._conditioned(self._state(request))
-        return _headline(model.prob(request.get("query", ""), given, **self._options))
+        with limited_by(self._limits):
+            return _headline(model.prob(request.get("query", ""), given, **self._options))
 
     def explanation(self, request: Mapping[str, Any]) -> Reply:
         """With a headline of its own, since an estimate differs from one call to the next."""
         model, given = self._conditioned(self._state(request))
-        found = model.explain(request.get("query", ""), given, **self._options)
+        with limited_by(self._limits):
+            found = model.explain(request.get("query", ""), given, **self._options)
         return {"html": found._repr_html_(), **_headline(found.probability)}
 
     def search(self, request: Mapping[str, Any]) -> Reply:
@@ -99,7 +102,8 @@ class Explorer:
             return reply
         model, given = self._conditioned(state)
         part = self._graph.part(state.around, self._depth) if state.around else self._default
-        scene = with_bars(scene_of(model, self._graph, part, given), model, given, self._options)
+        with limited_by(self._limits):
+            scene = with_bars(scene_of(model, self._graph, part, given), model, given, self._options)
         labels = [f"do({self._label(each)})" if each.is_set else self._label(each) for each in state.findings]
         reply = {"state": state._asdict(), "labels": labels, "notes": scene.notes, "svg": to_svg(scene, False)}
         return self._pictures.keep(state, reply)

@@ -17,13 +17,13 @@ from worldsum.grounding.cases import cases_of
 from worldsum.grounding.facts import FALSE
 from worldsum.grounding.joined import JoinedRule
 from worldsum.grounding.joins import Joiner
+from worldsum.grounding.limits import grounding_budget
 from worldsum.grounding.lowering import PLAIN_RULE
 from worldsum.grounding.shapes import Shapes
 from worldsum.grounding.theory import Rule, Theory
 from worldsum.inference.entailment import PossibleWorlds
 from worldsum.logic.propositions import Proposition, negation, sizes_in
 from worldsum.models.logical import LogicalModel
-from worldsum.runtime.budget import Budget
 from worldsum.runtime.kernel import clock
 
 Instance = tuple[Rule, Sequence[str]]  # a constant for each free variable
@@ -58,7 +58,7 @@ def instances_touching(model: LogicalModel, rules: list[Rule], suspects: list[in
     theory, numbering, deadline = model._theory, model._vocabulary.numbering, clock() + seconds
     found: list[tuple[float, Instance]] = []
     suspected = set(suspects)
-    with closing(Joiner(numbering, Budget().total_bytes)) as joiner:
+    with grounding_budget() as budget, closing(Joiner(numbering, budget.total_bytes)) as joiner:
         for rule in rules:
             if clock() > deadline:
                 break
