@@ -243,6 +243,15 @@ def test_the_prior_shares_out_what_potentials_have_in_common(targets):
     assert ab.sum(axis=1) == approx(da.sum(axis=0), abs=1e-3)
 
 
+@pytest.mark.parametrize("prior", [1e4, 1e12, 1e90])
+def test_a_very_wide_prior_is_as_good_as_none(prior):
+    true, blank = loop(np.random.default_rng(3))
+    rows = true.sample(5000, seed=0)
+    wide, plain = (blank.fit(rows, prior=each) for each in (prior, None))
+    assert dict(wide.joint(list("ABCD"))) == approx(dict(plain.joint(list("ABCD"))), abs=1e-6)
+    assert wide.report.converged and max(potential.table.max() for potential in wide.potentials) < 100
+
+
 def test_fits_that_overlap_leave_blas_as_they_found_it():
     true, blank = loop(np.random.default_rng(0))
     rows = true.sample(200, seed=0)

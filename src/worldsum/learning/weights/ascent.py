@@ -21,6 +21,7 @@ _SETTLED = 1e-7  # slopes, in units where the curvature is about 1
 _LEAST_GAIN = 1e-13  # of an iteration, as a share of the objective, so that it asks no more of a larger model
 _CLOSE_ENOUGH = 1e-2  # slopes, when a small gain ends the search first
 _LEAST_CURVATURE = 1e-6
+_LEAST_IDLE_SHARE = 1e-8  # of the greatest curvature; any flatter, and rounding would steer the search
 _MANY_WEIGHTS = 1000  # from which remembering a step costs the optimiser more than it saves
 
 _limiting_blas = threading.Lock()
@@ -92,7 +93,8 @@ class _Loss:
         self._terms, self._origin, self._space = terms, origin, space
         curvature = sum(term.curvature(origin) for term in terms) + np.full(len(origin), space.precision)
         self._scales = 1 / np.sqrt(np.maximum(curvature[space.free], _LEAST_CURVATURE))
-        self._idle = space.idle / math.sqrt(space.precision) if space.idle is not None else None
+        idle_curvature = max(space.precision, _LEAST_IDLE_SHARE * curvature.max())
+        self._idle = None if space.idle is None else space.idle / math.sqrt(idle_curvature)
         self.width = len(self._scales) + (0 if self._idle is None else self._idle.shape[1])
 
     def weights_at(self, point: Floats) -> Floats:

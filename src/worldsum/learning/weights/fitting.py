@@ -16,7 +16,8 @@ from worldsum.grounding.numbering import Numbering
 from worldsum.learning.report import Report
 from worldsum.learning.settings import learning_budget
 from worldsum.learning.weights.ascent import Ascent, Space
-from worldsum.learning.weights.databases import examples_of, is_database, read_databases
+from worldsum.learning.weights.atoms import examples_of
+from worldsum.learning.weights.databases import is_database, read_databases
 from worldsum.learning.weights.examples import Example, check_possible
 from worldsum.learning.weights.features import weights_in
 from worldsum.learning.weights.methods import METHODS, maximise
