@@ -252,6 +252,14 @@ def test_a_very_wide_prior_is_as_good_as_none(prior):
     assert wide.report.converged and max(potential.table.max() for potential in wide.potentials) < 100
 
 
+def test_empty_rows_change_nothing(folder):
+    pair = ws.MarkovNet([ws.Potential(["A", "B"], np.ones((2, 2)))])
+    (folder / "rows.csv").write_text("A,B\n0,1\n,\n1,1\n,\n")
+    expected = pair.fit({"A": [0, 1], "B": [1, 1]}, method="pseudo").report
+    for rows in "rows.csv", pd.read_csv("rows.csv"):
+        assert pair.fit(rows, method="pseudo").report == expected
+
+
 def test_fits_that_overlap_leave_blas_as_they_found_it():
     true, blank = loop(np.random.default_rng(0))
     rows = true.sample(200, seed=0)

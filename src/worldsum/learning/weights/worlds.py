@@ -31,14 +31,17 @@ def example_of_rows(
     if not any(cases.weights.any() for cases in batches):
         raise Error("the data has no rows with a weight above 0, so there is nothing to learn from")
     row_weights = np.concatenate([cases.weights for cases in batches])
-    kept, starts = np.flatnonzero(row_weights), starts_of([len(cases.weights) for cases in batches])
-    states = np.hstack([cases.findings.states for cases in batches]).take(kept, axis=1)
+    states = np.hstack([cases.findings.states for cases in batches])
+    # A row with no cell filled adds nothing to any likelihood, but its gaps would call for sampling.
+    is_filled = np.count_nonzero(states >= 0, axis=0) > len(model._evidence.states)
+    kept = np.flatnonzero((row_weights > 0) & is_filled)
+    states, starts = states.take(kept, axis=1), starts_of([len(cases.weights) for cases in batches])
 
     def place(row: int) -> str:
         batch = int(np.searchsorted(starts, kept[row], "right")) - 1
         return batches[batch].place(int(kept[row] - starts[batch]))
 
-    predicted, hidden = _predicted(model, targets), states.max(axis=1) < 0
+    predicted, hidden = _predicted(model, targets), states.max(axis=1, initial=-1) < 0
     if hidden[predicted].all():
         raise Error("the data has no value of any target, so there is nothing to learn from")
     sizes = np.array([len(words.states[variable]) for variable in range(count)], np.int64)
