@@ -85,7 +85,7 @@ def test_xml_is_read_in_the_encoding_that_it_declares():
 
 
 @pytest.mark.parametrize(
-    ("declared", "message"), [("UTF-8", "line 7.*encoding that it declares"), ("unheard-of", "line 1.*encoding")]
+    ("declared", "message"), [("UTF-8", "line 7.*save it as UTF-8"), ("unheard-of", "line 1.*encoding")]
 )
 def test_xml_in_another_encoding_than_it_declares_is_refused(declared, message):
     with pytest.raises(ws.Error, match=message):
@@ -152,6 +152,8 @@ def test_a_property_of_bif_may_go_on_for_lines():
 def test_what_hugin_would_make_up_is_reported():
     with pytest.warns(UserWarning, match="scaled, in the tables of Sky$"):
         assert load("m.net", HUGIN.replace("0.5 0.3 0.2", "5 3 2")).table("Sky").tolist() == [0.5, 0.3, 0.2]
+    with pytest.warns(UserWarning, match="scaled, in the tables of Sky$"):
+        assert load("m.net", HUGIN.replace("( 0.5 0.3 0.2 )", "5 3 2")).prob("Sky=grey") == pytest.approx(0.3)
     with pytest.warns(UserWarning, match="uniform: Salt"):
         assert load("m.net", HUGIN.replace("data = ( 0.9 0.1 );", "")).prob("Salt") == 0.5
 

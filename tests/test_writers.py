@@ -42,6 +42,15 @@ def test_numbers_and_order_survive_exactly(name, rng):
     assert loaded._parents == net._parents
 
 
+@pytest.mark.parametrize("name", ["m.bif", "m.bifxml", "m.net"])
+def test_tiny_numbers_survive_here_and_in_pyagrum(name):
+    tiny = [1e-5, 1.5e-7, 1e-30]
+    net = ws.BayesNet([ws.CPT("A", [1 - sum(tiny), *tiny], states=list("abcd"))])
+    assert again(net, name).table("A").tolist() == net.table("A").tolist()
+    theirs = ws.from_pyagrum(pytest.importorskip("pyagrum").loadBN(name))
+    assert theirs.table("A") == pytest.approx(net.table("A"), rel=1e-6, abs=0)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", NAMED)
 def test_titles_positions_and_the_causal_mark_survive(name):

@@ -14,7 +14,7 @@ OPEN_STRING = STRING + "?"  # for skipping: one that is never closed must not be
 _C_COMMENT = re.compile(rf"{OPEN_STRING}|(//[^\n]*+|/\*[\s\S]*?\*/|/\*(?P<open>)[\s\S]*)")
 _UP_TO_BRACE = re.compile(rf'(?:[^"{{}}]++|{STRING})*+')
 _STATEMENT = re.compile(rf'((?:[^";]++|{STRING})*+);')
-_WORD = re.compile(rf'{STRING}|[^\s,|"]+')
+WORD = re.compile(rf'{STRING}|[^\s,|"]+')
 _FIELD = re.compile(r"\s*+(\w++)\s*+(?:[=:]|is\b)\s*+")
 
 
@@ -111,7 +111,7 @@ def words_in(text: str) -> list[str]:
         return text.replace(",", " ").replace("|", " ").split()
     if "\\" not in text and len(parts := text.split('"')) % 2 and not "".join(parts[::2]).strip(", \t\n"):
         return parts[1::2]
-    return [unquoted(word) if word[0] == '"' else word for word in _WORD.findall(text)]
+    return [unquoted(word) if word[0] == '"' else word for word in WORD.findall(text)]
 
 
 def items_in(value: Text | None) -> list[str]:

@@ -6,6 +6,7 @@ import re
 
 from worldsum.formats.blocks import (
     STRING,
+    WORD,
     Block,
     Text,
     blocks_in,
@@ -90,7 +91,7 @@ def _read_table(network: Network, block: Block, family: Family) -> None:
 def _labels(family: Family, key: str) -> list[str]:
     """A bare number counts a parent's states from 0. Anything else names one."""
     labels = words_in(key)
-    for place, (word, states) in enumerate(zip(re.findall(rf'{STRING}|[^\s,|"]+', key), family.parent_states)):
+    for place, (word, states) in enumerate(zip(WORD.findall(key), family.parent_states)):
         if word.isdecimal():
             known = len(word) < 10 and int(word) < len(states)
             labels[place] = states.texts[int(word)] if known else f"number {word}"

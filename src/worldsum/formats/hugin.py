@@ -33,13 +33,7 @@ _MOST_AXES = 64  # NumPy's limit. The outer brackets are only for the eye.
 
 
 def read(source: Source) -> BayesNet:
-    network, potentials = Network(source, scales_rows=True), []
-    text = source.text
-    if "%" in text:
-        text = _COMMENT.sub(lambda found: " " * len(found[0]) if found[1] else found[0], text)
-    if "instance" in text:
-        text = _BINDINGS.sub(lambda found: found[0].replace(";", ","), text)
-    blocks = blocks_in(source, text)
+    network, potentials, blocks = Network(source, scales_rows=True), [], blocks_in(source, _tidied(source.text))
     if len(blocks) == 1 and blocks[0].header.split()[:1] == ["class"]:
         blocks += blocks[0].blocks
     for block in blocks:
@@ -71,6 +65,13 @@ def read(source: Source) -> BayesNet:
     return network.build()
 
 
+def _tidied(text: str) -> str:
+    """Without comments, and without semicolons in headings. Everything else keeps its offset."""
+    if "%" in text:
+        text = _COMMENT.sub(lambda found: " " * len(found[0]) if found[1] else found[0], text)
+    return _BINDINGS.sub(lambda found: found[0].replace(";", ","), text) if "instance" in text else text
+
+
 def _declare(network: Network, name: str, fields: Mapping[str, Text], offset: int) -> None:
     labels, values = items_in(fields.get("states")), items_in(fields.get("state_values"))
     if len(labels) > 1 and not any(labels):  # the states of a numbered, interval or Boolean node need no labels
@@ -90,7 +91,7 @@ def _read_table(network: Network, block: Block, family: Family, fields: Mapping[
         family.set_rows((), Text(f"{1 / family.size} " * family.size, block.offset))
         return
     family.set_table(data)
-    first_row = len(numbers_in(data.text[: data.text.find(")")]))
+    first_row = len(numbers_in(data.text.partition(")")[0]))
     if first_row % family.size and abs(family.rows()[0].sum() - 1) > 0.01:  # scaling would hide a table on its side
         message = f"{family.name} has {family.size} states, but the first brackets of its table hold {first_row}"
         raise network.fault(message, data.offset)

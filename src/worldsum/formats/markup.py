@@ -22,6 +22,7 @@ _TAG = re.compile(r"<!--.*?-->|<!\[CDATA\[.*?\]\]>|<\?.*?\?>|<(?P<opens>)[^/]", 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _SPECIAL = re.compile('[&<>"\n\r\t]')
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
+_USE_UTF8 = "save it as UTF-8, and let it declare no other encoding"
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 
@@ -52,31 +53,29 @@ def parsed(data: bytearray, name: str) -> Markup:
     """The parser takes the bytes, in the encoding that they declare. The text serves only to show a fault."""
     source, prolog = decoded(data, name, "replace"), _PROLOG.match(data)
     assert prolog
-    start, declaration = len(decoded(data[: prolog.end()], name, "replace").text), prolog["declaration"] or b""
+    start = len(decoded(data[: prolog.end()], name, "replace").text)
     if (entity := source.text.find("<!ENTITY", 0, start)) >= 0:
         raise source.fault("this file declares an XML entity, and worldsum expands none", entity)
     if not _ELEMENT.match(data, prolog.end()):  # so the parser never meets a DOCTYPE
-        raise source.fault("this is not well-formed XML: expected the first element", start)
+        raise _malformed(source, "expected the first element", start)
     markup, parser = Markup(*source), XMLParser()
     try:
-        parser.feed(b" ".join(declaration.split()) + b"\n" * bool(declaration))
+        parser.feed(b" ".join((prolog["declaration"] or b"").split()) + b"\n")  # so the first element is on line 2
         parser.feed(memoryview(data)[prolog.end() :])
         markup.root, markup.start = parser.close(), start
     except ParseError as error:
         line, column = error.position
-        above = source.text[start:].split("\n")[: max(line - 1 - bool(declaration), 0)]
-        offset = 0 if declaration and line == 1 else start + sum(map(len, above)) + len(above) + column
+        above = source.text[start:].split("\n")[: line - 2]
+        offset = 0 if line == 1 else start + sum(map(len, above)) + len(above) + column
         raise _malformed(source, ErrorString(error.code), min(offset, len(source.text))) from None
     except (LookupError, ValueError):
-        raise source.fault(
-            "cannot read the encoding that this file declares; save it as UTF-8, and say so", 0
-        ) from None
+        raise source.fault(f"cannot read the encoding that this file declares; {_USE_UTF8}", 0) from None
     return markup
 
 
 def _malformed(source: Source, cause: str | None, offset: int) -> Exception:
     if not source.text[offset : offset + 1].isascii():
-        cause = f"{cause}; is the file in the encoding that it declares, or else in UTF-8?"
+        cause = f"{cause}; {_USE_UTF8}"
     return source.fault(f"this is not well-formed XML: {cause}", offset)
 
 

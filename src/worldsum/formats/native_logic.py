@@ -75,9 +75,8 @@ def _declared(theory: Theory, predicates: list[Fields]) -> tuple[Theory, dict[st
 
 
 def _with_rules(theory: Theory, items: list[Fields], all_hard: bool) -> Theory:
-    """The formulas are read as one text, in which a later fault can be shown. A full stop marks each as a rule."""
     texts = [item.take("formula", str) for item in items]
-    source = Source("".join(f"{text} .\n" for text in texts), f"the rules of {theory.source.name}")
+    source = _rule_file(texts, f"the rules of {theory.source.name}")
     (domains, statements), rules = parse_statements(source), []
     if domains or len(statements) != len(texts) or any(statement.returns for statement in statements):
         raise ParseError("each rule's 'formula' must be one formula")
@@ -91,6 +90,11 @@ def _with_rules(theory: Theory, items: list[Fields], all_hard: bool) -> Theory:
             typed = check_types(statement.formula, source, theory.predicates, True, theory.functions)
             rules.append(Rule(typed, weight, statement.text, statement.offset, item.take("fixed", bool, False)))
     return theory._replace(source=source, rules=tuple(rules))
+
+
+def _rule_file(formulas: Iterable[str], name: str) -> Source:
+    """One text, in which a later fault can be shown. A full stop marks each formula as a rule."""
+    return Source("".join(f"{formula} .\n" for formula in formulas), name)
 
 
 def _facts(facts: Fields, theory: Theory, new: NewFacts) -> Table:
@@ -120,7 +124,7 @@ def write_logic(model: Model) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     for item, rule in zip(rules, theory.rules if is_soft else ()):
         item |= {"weight": "hard" if rule.weight == HARD else rule.weight} | filled(fixed=rule.fixed)
     if theory.dialect:  # a clause may have lost the atom that typed a variable, and then cannot be read again
-        unread = Source("".join(f"{rule.text} .\n" for rule in theory.rules), "the rules to be saved")
+        unread = _rule_file((rule.text for rule in theory.rules), "the rules to be saved")
         for statement in parse_statements(unread)[1]:
             check_types(statement.formula, unread, theory.predicates, True, theory.functions)
     body = {

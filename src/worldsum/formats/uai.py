@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from worldsum.errors import Error, ModelError, ParseError
 from worldsum.formats.allowance import Allowance
@@ -31,20 +32,16 @@ def read(source: Source) -> Model:
     with words.locating():
         Allowance(source).spend_states(sum(sizes))
     shared = {size: make_states("a variable", map(str, range(size))) for size in set(sizes)}
-    names, states = [f"x{variable}" for variable in range(count)], [shared[size] for size in sizes]
-    first_scope = words.position
+    states, first_scope = [shared[size] for size in sizes], words.position
     scopes = [
         [words.whole("a variable", 0, count) for _ in range(words.whole("the size of a scope", int(kind == "BAYES")))]
         for _ in range(words.whole("the number of tables"))
     ]
-    nodes, potentials, has_comments = [], [], "#" in source.text
+    factors, has_comments = list[Any](), "#" in source.text
     for number, scope in enumerate(scopes):
         shape = [sizes[variable] for variable in scope]
-        if words.whole(f"the size of table {number}") != (cells := cells_of(shape)):
-            needed = f"{cells} entries" if cells <= MOST_CELLS else f"over {MOST_CELLS:,} entries"
-            raise words.locate(ParseError(f"table {number} must have {needed}, by the sizes of its variables"))
-        start = words.position
-        values = words.numbers(cells, f"table {number}")
+        values = _table(words, number, cells_of(shape))
+        start = words.position - len(values)
         try:
             if has_comments and order_matters(shape[:-1] if kind == "BAYES" else shape, values):
                 raise ModelError(
@@ -52,26 +49,33 @@ def read(source: Source) -> Model:
                     "its tables otherwise. Save from aGrUM as .bif, or delete the comments if the order is standard"
                 )
             if kind == "BAYES":
-                printed = words.words[start : words.position]
-                nodes.append(_node([names[v] for v in scope], [states[v] for v in scope], values, printed))
+                factors.append(_node(scope, states, values, words.words[start : words.position]))
             else:
-                potentials.append(potential(scope, shape, values))
+                factors.append(potential(scope, shape, values))
         except ModelError as error:
             raise words.locate(error, start) from None
     words.expect_end()
     if kind == "MARKOV":
-        return MarkovNet(potentials, {name: its_states.labels for name, its_states in zip(names, states)})
+        return MarkovNet(factors, {f"x{variable}": its.labels for variable, its in enumerate(states)})
     with words.locating(first_scope):
-        if missing := set(names).difference(node.name for node in nodes):
-            raise ModelError(f"{min(missing)} has no table; in a BAYES file each variable is the last of one scope")
-        return BayesNet(sorted(nodes, key=lambda node: int(node.name[1:])))
+        if missing := set(range(count)).difference(scope[-1] for scope in scopes):
+            raise ModelError(f"x{min(missing)} has no table; in a BAYES file each variable is the last of one scope")
+        return BayesNet(sorted(factors, key=lambda node: int(node.name[1:])))
 
 
-def _node(names: Sequence[str], states: Sequence[States], values: Floats, printed: Sequence[str]) -> CheckedNode:
-    size = len(states[-1])
-    place = row_namer(names[-1], names[:-1], states[:-1])
+def _table(words: Words, number: int, cells: int) -> Floats:
+    if words.whole(f"the size of table {number}") != cells:
+        needed = f"{cells} entries" if cells <= MOST_CELLS else f"over {MOST_CELLS:,} entries"
+        raise words.locate(ParseError(f"table {number} must have {needed}, by the sizes of its variables"))
+    return words.numbers(cells, f"table {number}")
+
+
+def _node(scope: Sequence[int], states: Sequence[States], values: Floats, printed: Sequence[str]) -> CheckedNode:
+    *parents, name = [f"x{variable}" for variable in scope]
+    *parent_states, own = [states[variable] for variable in scope]
+    place, size = row_namer(name, parents, parent_states), len(own)
     rows = normalised(values.reshape(-1, size), place, lambda row: printed[row * size : (row + 1) * size])
-    return CheckedNode(names[-1], names[:-1], states[-1], rows)
+    return CheckedNode(name, parents, own, rows)
 
 
 def write(model: Model) -> str:
@@ -85,7 +89,7 @@ def write(model: Model) -> str:
             f"UAI holds only Bayesian and Markov networks, and this is a {model.kind}; use .json, or to_markov_net()"
         )
     _report_losses(model)
-    sizes = [len(states) for states in model.variables.values()]
+    sizes = list(map(len, model._vocabulary.states))
     lines = ["BAYES" if isinstance(model, BayesNet) else "MARKOV", str(len(sizes)), " ".join(map(str, sizes))]
     lines += [str(len(scopes)), *[" ".join(map(str, [len(scope), *scope])) for scope in scopes]]
     lines += [f"\n{table.size}\n{spaced(table.ravel())}" for table in tables]

@@ -14,6 +14,8 @@ from worldsum.models.bayes import BayesNet
 from worldsum.models.model import Model
 from worldsum.models.nodes import Conditional
 from worldsum.models.noisy import Noisy
+from worldsum.models.states import States
+from worldsum.models.vocabulary import Vocabulary
 
 _NOT_IN_IDENTIFIER = re.compile(r"[^A-Za-z0-9_]")
 
@@ -45,18 +47,14 @@ def nodes_of(model: Model, style: Style) -> dict[str, Written]:
     if not isinstance(model, BayesNet):
         raise Error(f"{style.format} holds only Bayesian networks, and this is a {model.kind}; use .json")
     report_expansions(model, style.format, style.keeps)
-    words, positions = model._vocabulary, model._positions.get
+    words, positions = model._vocabulary, model._positions
     names = dict(zip(words.names, _mended(words.names, style.name)))
     states = {its: _mended(its.texts, style.state) for its in set(words.states)}  # many nodes have the same
-    shown = {old: old for old, new in names.items() if old != new} | dict(model._titles)
-    titles = {old: style.title(title) for old, title in shown.items()}
-
+    wanted_titles = {old: old for old, new in names.items() if old != new} | dict(model._titles)
+    titles = {name: style.title(title) for name, title in wanted_titles.items()}
     renamed = [f"{old!r} to {new}" for old, new in names.items() if old != new]
-    if changed := {its for its, texts in states.items() if tuple(texts) != its.texts}:
-        for name, its in zip(names, words.states):
-            pairs = zip(its.texts, states[its]) if its in changed else ()
-            renamed += [f"{name}={old!r} to {new}" for old, new in pairs if old != new]
-    renamed += [f"the title {old!r} to {new!r}" for old, new in zip(shown.values(), titles.values()) if old != new]
+    renamed += _renamed_states(words, states)
+    renamed += [f"the title {old!r} to {titles[name]!r}" for name, old in wanted_titles.items() if old != titles[name]]
     if renamed:
         note(f"{style.format} cannot hold every name; renamed {listing(renamed, most=100)}")
 
@@ -64,9 +62,14 @@ def nodes_of(model: Model, style: Style) -> dict[str, Written]:
     labels = {its: list(map(style.spelled, texts)) for its, texts in states.items()}
     parents = ([spelled[parent] for parent in its] for its in model._parents)
     return {
-        name: Written(name, labels[its], its_parents, conditional, titles.get(old, ""), positions(old))
+        name: Written(name, labels[its], its_parents, conditional, titles.get(old, ""), positions.get(old))
         for old, name, its, its_parents, conditional in zip(names, spelled, words.states, parents, model._conditionals)
     }
+
+
+def _renamed_states(words: Vocabulary, mended: dict[States, list[str]]) -> list[str]:
+    changes = {its: [pair for pair in zip(its.texts, texts) if pair[0] != pair[1]] for its, texts in mended.items()}
+    return [f"{name}={old!r} to {new}" for name, its in zip(words.names, words.states) for old, new in changes[its]]
 
 
 def report_expansions(net: BayesNet, format_: str, keeps: Callable[[Noisy], bool] = lambda _: False) -> None:
