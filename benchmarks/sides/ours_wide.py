@@ -16,12 +16,12 @@ def _load(model: Model) -> Any:
     return ws.load(model.path).observe(model.evidence)
 
 
-def ask(model: Model, question: str, method: str, seconds: float, memory: int) -> Outcome:
+def ask(model: Model, question: str, method: str, seconds: float, memory: int, seed: int = 1) -> Outcome:
     net = _load(model)
     over = {"over": model.over} if question == "over" else {}
     call = net.most_likely if over else getattr(net, question)
     start = perf_counter()
-    answer = call(**over, method=method, seconds=seconds, memory=memory, threads=1, seed=1)
+    answer = call(**over, method=method, seconds=seconds, memory=memory, threads=1, seed=seed)
     spent = answer.exact, perf_counter() - start, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     if question == "marginals":
         return Outcome(answer.array, answer.errors, *spent, sizes=tuple(map(len, net.variables.values())))
