@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from worldsum.errors import Error, ImpossibleEvidence, unknown
+from worldsum.errors import Error, unknown
 from worldsum.factors.graph import FactorGraph, GraphBuilder
 from worldsum.inference import approximate
 from worldsum.inference.choice import decide
@@ -262,11 +262,7 @@ class Reasoner:
         from worldsum.inference.entailment import PossibleWorlds
 
         engine, findings, (holds,) = self.problem(evidence, [claim])
-        worlds = PossibleWorlds(engine.graph, findings, budget.seconds)
-        world = worlds.find({holds: 0})
-        if world is None and worlds.find({}) is None:
-            raise ImpossibleEvidence
-        return world
+        return PossibleWorlds(engine.graph, findings, budget.seconds).counterexample(holds)
 
     def cost(
         self, question: str, wanted: list[int] | None, evidence: Evidence, budget: Budget, search_seconds: float | None

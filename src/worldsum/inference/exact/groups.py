@@ -7,27 +7,31 @@ observe a variable of the largest tables are much cheaper apart from those that 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph
-from worldsum.inference.exact.engine import with_evidence
+from worldsum.inference.exact.engine import Part, with_evidence
 from worldsum.inference.exact.execution import Findings
 from worldsum.inference.exact.planner import Costly, Planner
-from worldsum.inference.exact.plans import Plan, Task
-from worldsum.inference.exact.rows import batched
+from worldsum.inference.exact.plans import Plan, Task, make_plan
 from worldsum.inference.exact.tree import memory_by_variable
 from worldsum.runtime.arrays import Ints
 from worldsum.runtime.budget import Budget
 
 _MOST_GROUPS = 64
-_SEARCH_SHARE = 1 / 256  # of the usual search for a plan, since a split may follow and gain more
+_SEARCH_SHARE = 1 / 64  # of the usual search for a plan, since a split may follow and gain more
 _SPLIT_PRICE = 5  # times the cost of making a plan
 _LEAST_SAVING = 1 / 128  # of a group's work
 # Beside the work of a row with a plan of its own: the most for which a shared plan is sought, and for which it is used.
 _WORTH_A_SEARCH, _WORTH_SHARING = 30, 4
+_CACHED_CELLS = 2**16
+_FEWEST_LANES, _MOST_LANES = 16, 128
+_WIDEST_BATCH_CELLS = 2**22
+_SMALL_STEP_CELLS = 32  # with fewer, starting a step costs more than its sums, however long the plan is
 
 
 class Group(NamedTuple):
@@ -47,15 +51,26 @@ class _Candidate(NamedTuple):
 
 
 def row_groups(
-    graph: FactorGraph, planner: Planner, task: Task, findings: Findings, budget: Budget, runs: float = 1.0
+    graph: FactorGraph,
+    planner: Planner,
+    task: Task,
+    findings: Findings,
+    budget: Budget,
+    runs: float = 1.0,
+    plans_alone: Callable[[Findings], list[Part]] | None = None,
 ) -> list[Group]:
-    """`runs` says how often each row will be run. Raises TooLarge if a single row does not fit the budget."""
+    """`runs` says how often each row will be run. Raises TooLarge if a single row does not fit the budget.
+
+    `plans_alone` gives the plans of one row, where the caller has a cheaper way than one plan for the task.
+    """
     seen = findings.states >= 0
     rows, observers = np.arange(seen.shape[1]), np.count_nonzero(seen, axis=1)
-    if np.all((observers == 0) | (observers == len(rows))):
+    if not plans_alone and np.all((observers == 0) | (observers == len(rows))):
         plan = planner.special(with_evidence(task, findings), budget, runs * max(len(rows), 1))
         return [Group(rows, plan if plan.sliced else batched(graph, plan, len(rows), budget), plan.work)]
-    alone = _work_alone(planner, task, findings, budget)
+    alone = _work_alone(
+        planner, findings, plans_alone or (lambda row: [(planner.special(with_evidence(task, row), budget), row)])
+    )
 
     def candidate(rows: Ints, observers: Ints) -> _Candidate:
         # Two rows stand for all: one has what every row observes, and one what any does.
@@ -88,9 +103,20 @@ def row_groups(
     ]
 
 
-def _work_alone(planner: Planner, task: Task, findings: Findings, budget: Budget) -> float:
+def _work_alone(planner: Planner, findings: Findings, plans_of: Callable[[Findings], list[Part]]) -> float:
     """Of planning and running one row, judged by a few."""
     count = findings.states.shape[1]
     rows = (findings.columns(np.array([row])) for row in range(0, count, math.ceil(count / 3)))
-    plans = (planner.special(with_evidence(task, row), budget) for row in rows)
-    return max(plan.work + planner.overhead(len(plan.leaves.factors)) for plan in plans)
+    return max(sum(plan.work + planner.overhead(len(plan.leaves.factors)) for plan, _ in plans_of(row)) for row in rows)
+
+
+def batched(graph: FactorGraph, plan: Plan, count: int, budget: Budget) -> Plan:
+    """As many rows side by side as stay in the processor's cache, and at least enough to fill its vectors."""
+    cells = plan.program.arena_cells
+    lanes = _MOST_LANES
+    while lanes > _FEWEST_LANES and (lanes * cells > _CACHED_CELLS or lanes > count):
+        lanes //= 2
+    has_large_tables = lanes * cells > _WIDEST_BATCH_CELLS and cells > _SMALL_STEP_CELLS * len(plan.program.steps)
+    if count < lanes or has_large_tables or not budget.holds(16 * lanes * cells):
+        return plan
+    return make_plan(graph, plan.leaves, plan.tree, plan.task, lanes)
