@@ -10,7 +10,11 @@ import pandas as pd
 import pytest
 
 import worldsum as ws
+from worldsum.inference.approximate.annealed import Annealed
+from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.entailment import PossibleWorlds
+from worldsum.runtime.budget import Budget
+from worldsum.runtime.tasks import run_tasks
 
 pytestmark = pytest.mark.usefixtures("compiled")
 SAMPLERS = ["estimate", "importance", "annealing", "gibbs"]
@@ -161,6 +165,70 @@ def test_chains_in_lockstep_agree_with_enumeration(widest, tier):
     found = net.marginals(method="gibbs", samples=2000 if tier == "python" else 200_000, seed=1)
     assert np.all(np.abs(found.array - truth) <= 2 * found.errors + 1e-12)
     assert found.error < (0.05 if tier == "python" else 0.005)
+    seconds = 0.01 if tier == "python" else 5  # which sets how slowly the worlds are cooled
+    graph = net._reasoner.graph
+    source = Annealed(Wide(graph, Budget(seconds=seconds)))
+    totals = np.exp([source.draw(random).log_z + graph.log_constant for _ in range(10 if tier == "python" else 400)])
+    assert totals.mean() == pytest.approx(weights.sum(), rel=0.4 if tier == "python" else 0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_limits_hold_a_chance_in_every_world(seed, tier):
+    net, weights = sparse(seed, count=7, zeros=0.1 * (seed % 3))
+    least, greatest = Wide(net._reasoner.graph, Budget()).chance_limits
+    with np.errstate(invalid="ignore"):
+        chances = [np.moveaxis(weights / weights.sum(axis, keepdims=True), axis, 0) for axis in range(7)]
+    assert np.all(least <= np.array([np.nanmin(state) for variable in chances for state in variable]) + 1e-12)
+    assert np.all(greatest >= np.array([np.nanmax(state) for variable in chances for state in variable]) - 1e-12)
+
+
+def test_an_unobserved_child_does_not_move_the_limits_of_its_parent():
+    net = ws.BayesNet([ws.CPT("A", 0.3), ws.CPT("B", {True: 0.9, False: 0.6}, "A")])
+    least, greatest = Wide(net._reasoner.graph, Budget()).chance_limits
+    assert least == pytest.approx([0.7, 0.3, 0.1, 0.6]) and greatest == pytest.approx([0.7, 0.3, 0.4, 0.9])
+
+
+def test_chains_that_disagree_still_bound_a_variable_that_its_own_weight_decides():
+    modes = clique(40, 0.3, 0.02)[0]
+    net = ws.MarkovNet([*modes.potentials, ws.Potential(["x0", "y"], np.exp([[0, 20], [0, 22]]))])
+    found = net.marginals(method="gibbs", **QUICK)
+    assert found["x5"][1].error > 0.4
+    assert math.exp(-22) <= found["y"][0] <= math.exp(-20) and found["y"][0].error < math.exp(-20)
+
+
+def test_a_few_stuck_variables_widen_their_own_errors_far_more_than_the_rest():
+    names = [f"x{number}" for number in range(1500)]
+    potentials = [ws.Potential([name], [1, 0.02]) for name in names]
+    potentials += [ws.Potential(pair, [[1.5, 1], [1, 1.5]]) for pair in itertools.pairwise(names)]
+    for pair in range(3):
+        potentials += [ws.Potential([f"a{pair}", f"b{pair}"], [[1e6, 1], [1, 2e6]])]
+        potentials += [ws.Potential([f"a{pair}", names[pair]], [[1.1, 1], [1, 1.1]])]
+    net = ws.MarkovNet(potentials)
+    found, truth = net.marginals(method="gibbs", samples=2000, seed=1, seconds=0.3), net.marginals()
+    assert np.mean(np.abs(found.array - truth.array) <= found.errors) > 0.95
+    assert covers(found["a0"][1], truth["a0"][1]) and found["a0"][1].error > 0.3
+    assert np.median(found.errors) < 0.004
+
+
+@pytest.mark.parametrize(
+    ("options", "teams"),
+    [
+        ({"threads": 1, "samples": 2000}, 2),
+        ({"threads": 5, "samples": 2000}, 5),
+        ({"threads": 5, "samples": 2000, "seed": 1}, 2),
+        ({"threads": 1, "samples": 30_000, "seed": 1}, 8),
+    ],
+)
+def test_chains_in_lockstep_have_a_team_for_each_thread_unless_a_seed_forbids_it(options, teams, monkeypatch):
+    counts = set()
+
+    def counted(task, items, *rest):
+        counts.add(len(items))
+        return run_tasks(task, items, *rest)
+
+    monkeypatch.setattr("worldsum.inference.approximate.wide.run_tasks", counted)
+    net, _, share = clique(30, 0.03, 0.1)
+    assert net.marginals(method="gibbs", **options)["x0"][1] == pytest.approx(share, abs=0.03) and counts == {teams}
 
 
 def test_chains_move_through_a_wide_existential():

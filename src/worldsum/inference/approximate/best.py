@@ -17,26 +17,26 @@ import numpy as np
 
 from worldsum.errors import TooLarge
 from worldsum.factors.groups import components
-from worldsum.inference.approximate import gibbs
+from worldsum.inference.approximate import gibbs, logs
 from worldsum.inference.approximate.blocks import Blocks
 from worldsum.inference.approximate.bounds import Relaxation
-from worldsum.inference.approximate.buckets import PARTITION_WORK, elimination_orders, partition
-from worldsum.inference.approximate.particles import guided_particles, particle_work
+from worldsum.inference.approximate.buckets import buckets_are_affordable, elimination_orders, partition, partition_work
+from worldsum.inference.approximate.guided import guided_particles
 from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.exact.simplify import MAXIMISED
+from worldsum.inference.outcomes import Best
 from worldsum.runtime.arrays import Flags, States
-from worldsum.runtime.kernel import clock
-from worldsum.runtime.progress import report
-from worldsum.runtime.tasks import OutOfTime, until
+from worldsum.runtime.tasks import OutOfTime
 
 _SEARCHERS = 2
 _SHORT_SEARCH = 6  # rounds
 _ROUNDS_BEFORE_LOGIC, _CLAUSE_WORK, _FEW_WEIGHTS = 1, 20_000, 64
-_GAP = 1e-9
-_FIRST_WORK = 1e7
-_SHAKES = 6
-_BITS = (14, 17, 20, 22)
-_SOFTNESS = (0.3, 0.1, 0.03, 0.01)
+_GAP = 1e-9  # logs this near count as equal
+_FIRST_WORK = 1e7  # of a move
+_MOVES = ("widen", "guess", "shake", "anneal", "reheat")
+_SHAKES, _MOST_FAILURES = 6, 12
+_BITS = (14, 17, 20, 22)  # log2 of the multiplications in a block
+_SOFTNESS = (0.3, 0.1, 0.03, 0.01)  # the temperatures at which the bound is tightened
 
 
 class Found(NamedTuple):
@@ -48,21 +48,21 @@ def _log_weight(found: Found) -> float:
     return found.log_weight
 
 
-def best_world(wide: Wide) -> tuple[Found, float]:
-    """The best found by the deadline, and an upper bound. Both leave out the graph's constant."""
-    search, budget = _Search(wide), wide.budget
-    bounds = search.bounds()
-    with suppress(OutOfTime), until(budget.deadline):
-        for number in count() if budget.samples is None else range(budget.samples):
-            report("Searching", budget.seconds - (budget.deadline - clock()), budget.seconds)
+def best_world(wide: Wide) -> Best:
+    """The best found by the deadline."""
+    search, rounds = _Search(wide), wide.budget.samples
+    relaxations = search.relaxations()
+    with wide.while_in_time():
+        for number in count() if rounds is None else range(rounds):
+            wide.report("Searching")
             search.one_round(number)
-            if number & (number + 1) == 0:
-                next(bounds, None)
-            if number == _ROUNDS_BEFORE_LOGIC and budget.samples is None:
+            if (number + 1).bit_count() == 1:
+                search.relaxation = next(relaxations, search.relaxation)
+            if number == _ROUNDS_BEFORE_LOGIC and rounds is None:
                 search.try_logic()
             if search.bound - search.best.log_weight <= _GAP * (1 + abs(search.bound)):
-                return search.best, search.best.log_weight
-    return search.best, max(search.bound, search.best.log_weight)
+                return Best(*search.best, search.best.log_weight, "search")
+    return Best(*search.best, max(search.bound, search.best.log_weight), "search")
 
 
 def heavy_world(wide: Wide) -> States:
@@ -79,34 +79,40 @@ class _Search:
     def __init__(self, wide: Wide) -> None:
         self._wide = wide
         self._maximised = wide.roles == MAXIMISED
-        self._mixed = not self._maximised[wide.variables].all()
-        self._blocks = [Blocks(wide, MAXIMISED, self._maximised) for _ in range(_SEARCHERS)]
-        self._sum = self._blocks[0].plan(wide.variables[:0], math.log2(wide.work_allowed / 20)) if self._mixed else None
+        summed = wide.variables[~self._maximised[wide.variables]]
+        self._mixed = len(summed) > 0
+        self._blocks = [Blocks(wide, self._maximised) for _ in range(_SEARCHERS)]
+        # The plan that weighs a world, if that takes a sum.
+        self._sum = self._blocks[0].plan(summed[:0], math.log2(wide.work_allowed / 20)) if self._mixed else None
         if self._mixed and self._sum is None:
             raise TooLarge(
                 "even with the variables of `over` fixed, the rest are too wide to sum; name more of them, or raise "
                 "`seconds` or `memory`"
             )
         self._least_bits = math.log2(self._sum.tree.cost + 1) + 2 if self._sum else 0
-        spans = wide.spans[wide.spans > 1e-9]
+        self._spans = logs.spans(wide.graph, wide.core)
+        spans = self._spans[self._spans > _GAP]
         self._coldest = 1.0 if self._mixed or not len(spans) else 12 / float(np.quantile(spans, 0.3))
-        self.bound = wide.loose_bound(~self._maximised)
-        self._relaxation: Relaxation | None = None
-        # In relational models nearly every atom is false, so first states are a start as well.
-        first, annealed = np.zeros((2, len(self._maximised)), np.int32)
+        self.bound = wide.loose_bound(summed)
+        self.relaxation: Relaxation | None = None
+        self._start()
+
+    def _start(self) -> None:
+        """In relational models nearly every atom is false, so first states are a start as well as an annealed world."""
+        wide, random, first = self._wide, self._wide.stream("first world"), self._wide.first_world()
         sweeps = int(np.clip(wide.work_allowed / 20 / wide.sweep_work, 4, 50))
-        gibbs.anneal(wide, annealed, self._coldest, sweeps, wide.stream(0))
-        gibbs.cool(wide, first[None], np.zeros(1), np.full(sweeps // 4 + 3, 4 * self._coldest), wide.stream(1))
+        annealed = gibbs.annealed(wide, self._coldest, sweeps, random)
+        gibbs.cool(wide, first[None], np.zeros(1), np.full(sweeps // 4 + 3, 4 * self._coldest), random)
         starts = [self._weighed(annealed), self._weighed(first)]
         self.best = max(starts, key=_log_weight)
         if self.best.log_weight == -math.inf:
             self.best = self._weighed(wide.repaired(annealed))
-        self._settle([start for start in starts if start.log_weight > -math.inf])
+        self._merge([start for start in starts if start.log_weight > -math.inf])
 
     def one_round(self, number: int) -> None:
         searches = self._wide.run(partial(self._search, number), range(_SEARCHERS))
         self._blocks = [blocks for _, blocks in searches]  # they have learned what sizes fit
-        self._settle([found for found, _ in searches])
+        self._merge([found for found, _ in searches])
 
     def try_logic(self) -> None:
         """A MaxSAT solver often proves the best world of a model that is mostly logic, where local moves stall."""
@@ -115,21 +121,21 @@ class _Search:
         wide, graph = self._wide, self._wide.graph
         if self._mixed or _CLAUSE_WORK * np.count_nonzero(graph.log_values) > wide.work_allowed / 10:
             return
-        is_logical = wide.has_zeros or len(np.unique(wide.spans.round(9))) <= _FEW_WEIGHTS
+        is_logical = wide.has_zeros or len(np.unique(self._spans.round(9))) <= _FEW_WEIGHTS
         if is_logical and (world := PossibleWorlds(graph, None, wide.budget.seconds / 3).heaviest()):
-            self._settle([found := self._weighed(np.array(world, np.int32))])
+            self._merge([found := self._weighed(np.array(world, np.int32))])
             self.bound = min(self.bound, found.log_weight + 2 * COST_UNIT * len(graph))
 
-    def bounds(self) -> Iterator[None]:
-        """Each turn tightens the bound with larger mini-buckets, which then guide guesses too."""
+    def relaxations(self) -> Iterator[Relaxation]:
+        """Larger and larger mini-buckets, which tighten the bound and can guide guesses."""
         wide = self._wide
-        spent, cells = float(PARTITION_WORK * wide.legs), 2**8
-        if spent > wide.work_allowed / 10 or not wide.budget.holds(6000 * wide.legs):
+        if not buckets_are_affordable(wide):
             return
+        spent, cells = partition_work(wide), 2**8
         order = elimination_orders(wide, self._maximised & self._mixed)[0]
         while True:
             buckets = partition(wide, order, cells)
-            spent += PARTITION_WORK * wide.legs + 4 * len(_SOFTNESS) * buckets.work
+            spent += partition_work(wide) + 4 * len(_SOFTNESS) * buckets.work
             if spent > wide.work_allowed / 5 or not wide.budget.holds(buckets.memory):
                 return
             relaxation = Relaxation(wide, buckets, self._maximised)
@@ -137,23 +143,23 @@ class _Search:
                 relaxation.tighten(3, softness * (1 if self._mixed else min(12 / self._coldest, 3)))
             relaxation.tighten(1)
             self.bound = min(self.bound, relaxation.bound)
-            self._relaxation = relaxation
-            yield
+            yield relaxation
             cells *= 16
 
     def _search(self, number: int, searcher: int) -> tuple[Found, Blocks]:
         """The moves take turns, and get more work as rounds go on."""
-        random, blocks = self._wide.stream(3, number, searcher), self._blocks[searcher]
+        random, blocks = self._wide.stream("search", number, searcher), self._blocks[searcher]
         work = min(_FIRST_WORK * 1.25 ** min(number, 60), self._wide.work_allowed / 100)
-        move = (number * _SEARCHERS + searcher) % 5
-        if move == 0:
-            return self._improved(self.best, blocks, _BITS[number // 5 % len(_BITS)], 4 * work, random), blocks
-        if move == 1 and self._relaxation:
-            start = self._guessed(self._relaxation, work, random)
-        elif move == 2:
-            start = self._shaken(blocks, random)
+        move = _MOVES[(number * _SEARCHERS + searcher) % len(_MOVES)]
+        if move == "widen":
+            bits = _BITS[number // len(_MOVES) % len(_BITS)]
+            return self._improved(self.best, blocks, bits, 4 * work, random), blocks
+        if move == "shake":
+            start = None
+        elif move == "guess" and self.relaxation:
+            start = self._guessed(self.relaxation, work, random)
         else:
-            start = self._annealed(work, random, reheat=move != 3)
+            start = self._annealed(work, random, reheat=move != "anneal")
         return self._improved(start or self._shaken(blocks, random), blocks, _BITS[0], 4 * work, random), blocks
 
     def _annealed(self, work: float, random: np.random.Generator, reheat: bool) -> Found | None:
@@ -161,7 +167,7 @@ class _Search:
         wide, world = self._wide, self.best.world.copy()
         if wide.has_zeros and random.random() < 0.7:  # single changes seldom get anywhere between zeros
             return None
-        hottest = min(1.5 / (wide.penalty if wide.has_zeros else wide.largest_span + 1e-9), self._coldest)
+        hottest = min(1.5 / wide.strongest, self._coldest)
         first = hottest * (self._coldest / 4 / hottest) ** (random.random() ** 2 if reheat else 0)
         sweeps, last = int(work / wide.sweep_work) + 4, min(first * 6 ** random.uniform(1, 2), self._coldest)
         betas = np.append(np.geomspace(first, last, sweeps), np.geomspace(last, 4 * self._coldest, sweeps // 4 + 2))
@@ -170,11 +176,10 @@ class _Search:
         return found if found.log_weight > -math.inf else None
 
     def _guessed(self, relaxation: Relaxation, work: float, random: np.random.Generator) -> Found | None:
-        count = int(np.clip(work / particle_work(relaxation.buckets), 8, 4096))
+        count = int(np.clip(work / relaxation.buckets.particle_work, 8, 4096))
         worlds = guided_particles(relaxation, count, random, greed=self._coldest * 4 ** random.uniform(-1, 2)).worlds
-        return max(
-            (self._weighed(worlds[row]) for row in random.permutation(len(worlds))[:16]), key=_log_weight, default=None
-        )
+        some = worlds[random.permutation(len(worlds))[:16]]
+        return max(map(self._weighed, some), key=_log_weight, default=None)
 
     def _shaken(self, blocks: Blocks, random: np.random.Generator) -> Found:
         """The best world with a few variables forced into other states, and the rest of a block fitted to them."""
@@ -192,22 +197,13 @@ class _Search:
         return Found(self._blocks[0].solve(self._sum, world) if self._sum else self._wide.log_weight(world), world)
 
     def _improved(
-        self,
-        found: Found,
-        blocks: Blocks,
-        bits: float,
-        allowed: float,
-        random: np.random.Generator,
+        self, found: Found, blocks: Blocks, bits: float, allowed: float, random: np.random.Generator,
         among: Flags | None = None,
-    ) -> Found:
+    ) -> Found:  # fmt: skip
         """Solve one random block after another, until several in a row gain nothing."""
-        failures = 0
+        failures, bits = 0, max(bits, self._least_bits)
         with suppress(OutOfTime):
-            while (
-                failures < 12
-                and allowed > 0
-                and (plan := blocks.random_plan(max(bits, self._least_bits), random, among))
-            ):
+            while failures < _MOST_FAILURES and allowed > 0 and (plan := blocks.random_plan(bits, random, among)):
                 world = found.world.copy()
                 log_total = blocks.solve(plan, world)
                 better = Found(log_total, world) if self._mixed else self._weighed(world)
@@ -216,14 +212,14 @@ class _Search:
                 allowed -= plan.work / 2 + 60 * self._wide.legs + 3e5
         return found
 
-    def _settle(self, candidates: list[Found]) -> None:
+    def _merge(self, candidates: list[Found]) -> None:
+        """Take from each of them what is better than the best world."""
         for other in candidates:
             best, other = (self.best, other) if self.best.log_weight > other.log_weight else (other, self.best)
             differing = (best.world != other.world) & self._maximised
             if differing.any() and self._mixed:
-                best = self._improved(
-                    best, self._blocks[0], _BITS[1], _FIRST_WORK, self._wide.stream(4, int(differing.sum())), differing
-                )
+                random = self._wide.stream("merge", int(differing.sum()))
+                best = self._improved(best, self._blocks[0], _BITS[1], _FIRST_WORK, random, differing)
             elif differing.any():
                 best = self._crossed(best, other, differing)
             self.best = best
@@ -234,7 +230,6 @@ class _Search:
         _, starts, legs = wide.graph.scopes
         patches = np.where(differing, components(wide.graph.scopes, differing), -1)
         factor_patches = np.maximum.reduceat(patches[legs], starts[1:-1])
-        gains = np.bincount(
-            factor_patches + 1, (wide.factor_logs(other.world) - wide.factor_logs(best.world))[1:], len(patches) + 1
-        )
+        factor_gains = wide.factor_logs(other.world) - wide.factor_logs(best.world)
+        gains = np.bincount(factor_patches + 1, factor_gains[1:], len(patches) + 1)
         return self._weighed(np.where(gains[patches + 1] > 0, other.world, best.world))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from worldsum.inference.approximate.wide import Uses, Wide
+from worldsum.inference.approximate.wide import Uses, Wide, rounding
 from worldsum.inference.exact.execution import Findings, Results, Run
 from worldsum.inference.exact.plans import Plan, Task, make_plan
 from worldsum.inference.exact.search import Search, first_tree
@@ -16,63 +16,66 @@ from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints, States
 from worldsum.runtime.kernel import kernel
 from worldsum.runtime.tasks import checkpoint
 
-_SPARSENESS = (0.0, 0.0, 0.1, 0.3)
+_SPARSENESS = (0.0, 0.0, 0.1, 0.3, None, None)  # of the balls to choose among; None is a block without hubs
 _FIRST_SIZE = 3000
+_BOUND_BITS, _BOUND_BLOCKS = 17, 6
+
+
+def lower_bound(wide: Wide, world: States) -> float:
+    """On log Z: the exact sum of the worlds that differ from a possible one only within a narrow block."""
+    blocks, random, world = Blocks(wide), wide.stream("bound"), world.copy()
+    low = wide.log_weight(world)
+    for _ in range(_BOUND_BLOCKS if wide.legs < wide.work_allowed / 4e5 else 0):
+        if plan := blocks.random_plan(_BOUND_BITS, random):
+            logs = wide.factor_logs(world)
+            outside = float(logs.sum() - logs[plan.leaves.factors].sum())
+            low = max(low, outside + blocks.solve(plan, world, random))
+    return low - rounding(low)
 
 
 class Blocks:
-    """Grows random blocks of the `movable` variables, as large as a number of multiplications allows.
+    """Grows random blocks, as large as a number of multiplications allows.
 
-    The variables that are neither movable nor barren are summed out in every block.
+    They are for summing and drawing; or with `maximised`, for maximising over some of those variables, while all the
+    other variables of the core are summed out.
     """
 
-    def __init__(self, wide: Wide, role: int, movable: Flags) -> None:
-        self._wide, self._role = wide, role
-        self._movable = movable & (np.diff(wide.uses.starts) > 0)
-        self._summed = ~movable & (np.diff(wide.uses.starts) > 0)
-        self._barren_children = np.where(wide.in_core, -1, wide.graph.children)
+    def __init__(self, wide: Wide, maximised: Flags | None = None) -> None:
+        self._wide, self._role = wide, 0 if maximised is None else MAXIMISED
+        in_core = np.bincount(wide.variables, minlength=len(wide.graph.sizes)) > 0
+        self._movable = in_core if maximised is None else in_core & maximised
+        self._summed = in_core & ~self._movable
         self._budget = wide.budget._replace(threads=1, seconds=math.inf)
-        self._sizes: dict[tuple[int, int], float] = {}
+        self._sizes: dict[object, float] = {}  # that last fitted, for each kind of block
 
     def random_plan(self, bits: float, random: np.random.Generator, among: Flags | None = None) -> Plan | None:
         """A block of the variables `among`, or with none that is narrow enough, None."""
         candidates = self._movable if among is None else self._movable & among
-        shape = int(random.integers(len(_SPARSENESS) + 2))
-        key = (int(bits) * (1 if among is None or np.count_nonzero(~among) == 1 else -1), min(shape, len(_SPARSENESS)))
+        sparseness = _SPARSENESS[random.integers(len(_SPARSENESS))]
         order = (
-            self._ball(candidates, _SPARSENESS[shape], random)
-            if shape < len(_SPARSENESS)
-            else self._least_used(candidates, random)
+            self._least_used(candidates, random) if sparseness is None else self._ball(candidates, sparseness, random)
         )
-        size = min(self._sizes.get(key, _FIRST_SIZE) * 1.12, len(order))
+        kind = int(bits), sparseness, among is not None and np.count_nonzero(~among) > 1
+        size = min(self._sizes.get(kind, _FIRST_SIZE) * 1.12, len(order))
         while size >= 1:
             if plan := self.plan(order[: int(size)], bits):
-                self._sizes[key] = size
+                self._sizes[kind] = size
                 return plan
-            size *= 0.88 if key in self._sizes else 0.7
+            size *= 0.88 if kind in self._sizes else 0.7
         return None
 
     def _ball(self, candidates: Flags, sparseness: float, random: np.random.Generator) -> Ints:
         """Outward from a random variable, leaving holes so that the block can reach further."""
         wide, count = self._wide, len(candidates)
         allowed = candidates & (random.random(count) >= sparseness)
-        spread = _spread.sized(10 * wide.legs)
-        order = spread(
-            wide.uses,
-            *wide.graph.scopes[1:],
-            allowed,
-            self._summed,
-            random.permutation(count),
-            random.random(count) ** 4,
-        )
+        seeds, jumps = random.permutation(count), random.random(count) ** 4
+        order = _spread.sized(10 * wide.legs)(wide.uses, *wide.graph.scopes[1:], allowed, self._summed, seeds, jumps)
         return order[allowed[order]]
 
     def _least_used(self, candidates: Flags, random: np.random.Generator) -> Ints:
         """The hubs last. With most of them held, what ties them together is narrow, and can change all at once."""
-        order = np.argsort(
-            (np.diff(self._wide.uses.starts) - 1) * random.random(len(candidates)) ** 0.3
-            + 1e-3 * random.random(len(candidates))
-        )
+        shared, count = np.diff(self._wide.uses.starts) - 1, len(candidates)
+        order = np.argsort(shared * random.random(count) ** 0.3 + 1e-3 * random.random(count))
         return order[candidates[order]]
 
     def plan(self, block: Ints, bits: float) -> Plan | None:
@@ -83,9 +86,9 @@ class Blocks:
         # Marked as holding zeros, the core's factors round the block are kept, and all others dropped.
         touched = np.diff(np.append(0, np.cumsum(roles[graph.scopes.variables] != FIXED))[graph.scopes.starts]) > 0
         needed = self._wide.in_core & (touched | anchored)
-        leaves = select_leaves.sized(10 * self._wide.legs)(
-            *graph.scopes, self._barren_children, needed, roles, False, anchored
-        )
+        barren_children = np.where(self._wide.in_core, -1, graph.children)
+        select = select_leaves.sized(10 * self._wide.legs)
+        leaves = select(*graph.scopes, barren_children, needed, roles, False, anchored)
         late = roles == MAXIMISED if anchored else np.zeros(len(roles), np.bool_)
         tree = first_tree(leaves.core, late, bits + 1)
         if tree.cost <= 2 ** (bits + 2):

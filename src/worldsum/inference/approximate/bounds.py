@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from worldsum.inference.approximate.buckets import Buckets
-from worldsum.inference.approximate.wide import Wide
+from worldsum.inference.approximate.wide import Wide, rounding
 from worldsum.inference.exact.layout import stride_in
 from worldsum.runtime.arrays import Flags, Floats, Ints, starts_of
 from worldsum.runtime.kernel import floats, inner, kernel, room_for, unsigned
@@ -15,7 +16,15 @@ from worldsum.runtime.resident import Resident
 from worldsum.runtime.tasks import checkpoint
 
 _LEAST_BELIEF = 1e-9
-_ROUNDING = 1e-11  # relative; added so that the bound holds in floats as well
+_NEGLIGIBLE = 1e-14  # a belief whose row is passed over
+
+
+class _Arrays(NamedTuple):
+    pool: Floats  # the logs of the factors and the messages
+    beliefs: Floats  # in each cell of each message, laid out as `pool`
+    cells: Floats  # the mini-buckets' own tables
+    shift_starts: Ints
+    shifts: Floats  # the cost that each mini-bucket has taken on, for each state of its variable
 
 
 class Relaxation(Resident):
@@ -28,11 +37,10 @@ class Relaxation(Resident):
         self.buckets, self.cells = buckets, np.empty(buckets.cell_starts[-1])
         self.total = self.bound = math.inf
         self._maximised = maximised[buckets.order]
-        self._pool = np.empty(buckets.table_starts[-1])
-        self._pool[: wide.graph.cells] = wide.graph.log_values
-        self._beliefs = np.zeros(len(self._pool))
-        self._shift_starts = starts_of(np.repeat(wide.graph.sizes[buckets.order], np.diff(buckets.first_buckets)))
-        self._shifts = np.zeros(self._shift_starts[-1])
+        pool = np.empty(buckets.table_starts[-1])
+        pool[: wide.graph.cells] = wide.graph.log_values
+        shift_starts = starts_of(np.repeat(wide.graph.sizes[buckets.order], np.diff(buckets.first_buckets)))
+        self._arrays = _Arrays(pool, np.zeros(len(pool)), self.cells, shift_starts, np.zeros(shift_starts[-1]))
         self._step = 1.0
 
     def tighten(self, passes: int, softness: float = 0.0) -> None:
@@ -41,48 +49,38 @@ class Relaxation(Resident):
         step = self._step if powers.all() and not self.buckets.is_exact else 0.0
         for _ in range(passes if step else 1):
             checkpoint()
-            arrays = self._pool, self._beliefs, self._shift_starts, self._shifts, self.cells
-            total = _pass.sized(self.buckets.work)(self.buckets, powers, step, self.total == math.inf, *arrays)
+            is_first = self.total == math.inf
+            total = _pass.sized(self.buckets.work)(self.buckets, self._arrays, powers, step, is_first)
             # Neighbouring variables move at once, so long steps overshoot.
-            step *= 0.5 if self.total == math.inf else 0.85 if total < self.total else 0.4
+            step *= 0.5 if is_first else 0.85 if total < self.total else 0.4
             self.total, self._step = total, max(step, 0.2)
-            self.bound = min(self.bound, total + _ROUNDING * (1 + abs(total)) if total > -math.inf else total)
+            self.bound = min(self.bound, total + rounding(total))
 
 
 @kernel
-def _pass(
-    buckets: Buckets,
-    powers: Floats,
-    step: float,
-    is_first: bool,
-    pool: Floats,
-    beliefs: Floats,
-    shift_starts: Ints,
-    shifts: Floats,
-    cells: Floats,
-) -> float:
+def _pass(buckets: Buckets, arrays: _Arrays, powers: Floats, step: float, is_first: bool) -> float:
     """Forward for the bound, moving cost by `step`; then, if that is not 0, back for the beliefs in each message."""
     sizes, cell_starts = buckets.tables.sizes, buckets.cell_starts
     largest = 1
     for bucket in range(len(cell_starts) - 1):
         largest = max(largest, cell_starts[bucket + 1] - cell_starts[bucket])
-    places, own = room_for(largest), floats(len(shifts), 0.0)
+    places, opinions = room_for(largest), floats(len(arrays.shifts), 0.0)
     total = 0.0
     for turn in range(len(powers)):
         first, end = buckets.first_buckets[turn], buckets.first_buckets[turn + 1]
         variable, weight = buckets.order[turn], powers[turn] / (end - first)
         for bucket in range(first, end):
-            _multiply(buckets, bucket, variable, pool, shifts, shift_starts[bucket], cells, places)
+            _multiply(buckets, arrays, bucket, variable, places)
         if step > 0 and end - first > 1:
-            _shift_cost(
-                buckets, first, end, sizes[variable], weight, step, is_first, beliefs, shift_starts, shifts, own, cells
-            )
+            for bucket in range(first, end):
+                _believe(buckets, arrays, bucket, sizes[variable], weight, is_first, opinions)
+            _shift_cost(buckets, arrays, first, end, sizes[variable], step * weight, opinions)
         for bucket in range(first, end):
-            total += _eliminate(buckets, bucket, sizes[variable], weight, pool, cells)
+            total += _eliminate(buckets, arrays, bucket, sizes[variable], weight)
     for turn in range(len(powers) - 1 if step > 0 else -1, -1, -1):
         first, end = buckets.first_buckets[turn], buckets.first_buckets[turn + 1]
         for bucket in range(first, end):
-            _pass_beliefs(buckets, bucket, buckets.order[turn], powers[turn] / (end - first), beliefs, cells, places)
+            _pass_beliefs(buckets, arrays, bucket, buckets.order[turn], powers[turn] / (end - first), places)
     return total
 
 
@@ -108,17 +106,9 @@ def _locate(buckets: Buckets, bucket: int, variable: int, table: int, places: In
 
 
 @inner
-def _multiply(
-    buckets: Buckets,
-    bucket: int,
-    variable: int,
-    pool: Floats,
-    shifts: Floats,
-    shift_at: int,
-    cells: Floats,
-    places: Ints,
-) -> None:
-    at, size = buckets.cell_starts[bucket], buckets.tables.sizes[variable]
+def _multiply(buckets: Buckets, arrays: _Arrays, bucket: int, variable: int, places: Ints) -> None:
+    pool, _, cells, shift_starts, shifts = arrays
+    at, size, shift_at = buckets.cell_starts[bucket], buckets.tables.sizes[variable], shift_starts[bucket]
     for row in range(at, buckets.cell_starts[bucket + 1], size):
         for state in range(size):
             cells[unsigned(row + state)] = shifts[unsigned(shift_at + state)]
@@ -141,41 +131,48 @@ def _power_sum(cells: Floats, row: int, size: int, weight: float) -> float:
 
 
 @inner
+def _believe(
+    buckets: Buckets, arrays: _Arrays, bucket: int, size: int, weight: float, is_first: bool, opinions: Floats
+) -> None:
+    """Write the log of a mini-bucket's belief in each state of its variable into `opinions`, laid out as the shifts.
+
+    The first pass has no beliefs in the messages, and goes by the mini-bucket's own table.
+    """
+    cells, own = arrays.cells, arrays.shift_starts[bucket]
+    at, stop = buckets.cell_starts[bucket], buckets.cell_starts[bucket + 1]
+    belief_at = buckets.table_starts[message_of(buckets, bucket)]
+    whole = _power_sum(cells, at, stop - at, weight) if is_first else 0.0
+    for row in range((stop - at) // size):
+        share = 1.0 if is_first else arrays.beliefs[belief_at + row]
+        if share > _NEGLIGIBLE:
+            level = whole if is_first else _power_sum(cells, at + row * size, size, weight)
+            for state in range(size if level > -math.inf else 0):
+                opinions[own + state] += share * math.exp((cells[at + row * size + state] - level) / weight)
+    for state in range(size):
+        opinions[own + state] = math.log(opinions[own + state] + _LEAST_BELIEF)
+
+
+@inner
 def _shift_cost(
-    buckets: Buckets, first: int, end: int, size: int, weight: float, step: float, is_first: bool,
-    beliefs: Floats, shift_starts: Ints, shifts: Floats, own: Floats, cells: Floats,
-) -> None:  # fmt: skip
+    buckets: Buckets, arrays: _Arrays, first: int, end: int, size: int, step: float, opinions: Floats
+) -> None:
     """Move each mini-bucket's belief in the variable towards their geometric mean. The moves sum to 0."""
-    for bucket in range(first, end):
-        at, stop, belief_at = (
-            buckets.cell_starts[bucket],
-            buckets.cell_starts[bucket + 1],
-            buckets.table_starts[message_of(buckets, bucket)],
-        )
-        whole = _power_sum(cells, at, stop - at, weight) if is_first else 0.0
-        for row in range((stop - at) // size):
-            share = 1.0 if is_first else beliefs[belief_at + row]
-            if share > 1e-14:
-                level = whole if is_first else _power_sum(cells, at + row * size, size, weight)
-                for state in range(size if level > -math.inf else 0):
-                    own[shift_starts[bucket] + state] += share * math.exp(
-                        (cells[at + row * size + state] - level) / weight
-                    )
+    _, _, cells, shift_starts, shifts = arrays
     for state in range(size):
         mean = 0.0
         for bucket in range(first, end):
-            own[shift_starts[bucket] + state] = math.log(own[shift_starts[bucket] + state] + _LEAST_BELIEF)
-            mean += own[shift_starts[bucket] + state] / (end - first)
+            mean += opinions[shift_starts[bucket] + state] / (end - first)
         for bucket in range(first, end):
-            move = step * weight * (mean - own[shift_starts[bucket] + state])
+            move = step * (mean - opinions[shift_starts[bucket] + state])
             shifts[shift_starts[bucket] + state] += move
             for cell in range(buckets.cell_starts[bucket] + state, buckets.cell_starts[bucket + 1], size):
                 cells[unsigned(cell)] += move
 
 
 @inner
-def _eliminate(buckets: Buckets, bucket: int, size: int, weight: float, pool: Floats, cells: Floats) -> float:
+def _eliminate(buckets: Buckets, arrays: _Arrays, bucket: int, size: int, weight: float) -> float:
     """Write the message. Returns it if it is a number, which no other mini-bucket takes."""
+    pool, cells = arrays.pool, arrays.cells
     message, at = message_of(buckets, bucket), buckets.cell_starts[bucket]
     level = 0.0
     for row in range((buckets.cell_starts[bucket + 1] - at) // size):
@@ -186,9 +183,9 @@ def _eliminate(buckets: Buckets, bucket: int, size: int, weight: float, pool: Fl
 
 
 @inner
-def _pass_beliefs(
-    buckets: Buckets, bucket: int, variable: int, weight: float, beliefs: Floats, cells: Floats, places: Ints
-) -> None:
+def _pass_beliefs(buckets: Buckets, arrays: _Arrays, bucket: int, variable: int, weight: float, places: Ints) -> None:
+    """From the beliefs in a mini-bucket's message, those in the messages that it takes."""
+    beliefs, cells = arrays.beliefs, arrays.cells
     message, at, size = message_of(buckets, bucket), buckets.cell_starts[bucket], buckets.tables.sizes[variable]
     belief_at = buckets.table_starts[message]
     if buckets.tables.starts[message] == buckets.tables.starts[message + 1]:
@@ -200,5 +197,5 @@ def _pass_beliefs(
                 beliefs[unsigned(place)] = 0.0
             for row in range(_locate(buckets, bucket, variable, table, places) // size):
                 share = beliefs[belief_at + row]
-                for cell in range(row * size, row * size + size if share > 1e-14 else 0):
+                for cell in range(row * size, row * size + size if share > _NEGLIGIBLE else 0):
                     beliefs[unsigned(places[unsigned(cell)])] += share * math.exp(cells[unsigned(at + cell)] / weight)

@@ -7,7 +7,8 @@ product, they are split among several *mini-buckets*, and Hölder's inequality b
 from __future__ import annotations
 
 import math
-from itertools import chain
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from worldsum.inference.exact.tree import summing_order
 from worldsum.runtime.arrays import Flags, Ints, starts_of
 from worldsum.runtime.tasks import checkpoint
 
-PARTITION_WORK = 12_000  # operations for each variable of each factor
+_LEG_WORK, _LEG_BYTES = 12_000, 6000  # of a partition, for each variable of each factor
 _MOST_ORDERING_WORK = 3e8
 _BUCKETS_TRIED = 12
 
@@ -48,8 +49,23 @@ class Buckets(NamedTuple):
         return float(np.diff(self.cell_starts) @ (6.0 * np.diff(self.input_starts) + 70))
 
     @property
+    def particle_work(self) -> float:
+        """Operations to draw one world."""
+        sizes = self.tables.sizes[self.order]
+        legs = len(self.tables.variables) - self.tables.starts[-len(self.cell_starts)]
+        return float(2 * legs + sizes @ (14 + 3 * np.diff(self.first_buckets)) + 30 * len(sizes) + 20)
+
+    @property
     def memory(self) -> int:
         return 8 * int(self.cell_starts[-1] + 2 * self.table_starts[-1] + np.diff(self.cell_starts).max(initial=0))
+
+
+def partition_work(wide: Wide) -> float:
+    return _LEG_WORK * wide.legs
+
+
+def buckets_are_affordable(wide: Wide) -> bool:
+    return partition_work(wide) < wide.work_allowed / 10 and wide.budget.holds(_LEG_BYTES * wide.legs)
 
 
 def elimination_orders(wide: Wide, late: Flags) -> list[Ints]:
@@ -64,53 +80,71 @@ def elimination_orders(wide: Wide, late: Flags) -> list[Ints]:
     return [wide.variables[np.lexsort((position[wide.variables], late[wide.variables]))] for position in positions]
 
 
-def partition(wide: Wide, order: Ints, most_cells: int) -> Buckets:
-    """Each table, largest first, joins the mini-bucket that it enlarges least, if one has room."""
-    graph = wide.graph
-    position = np.zeros(len(graph.sizes), np.int64)
-    position[order] = np.arange(len(order))
-    sizes = graph.sizes[order].tolist()
-    starts, positions = graph.scopes.starts.tolist(), position[graph.scopes.variables].tolist()
-    waiting: list[list[tuple[int, int, set[int]]]] = [[] for _ in order]
-    for factor, cells in zip(wide.core.tolist(), np.diff(graph.value_starts)[wide.core].tolist()):
-        scope = positions[starts[factor] : starts[factor + 1]]
-        waiting[min(scope)].append((-cells, factor, set(scope)))
+class _Table(NamedTuple):
+    cells: int
+    number: int
+    turns: set[int]  # its variables, as their places in the order
 
-    counts, bucket_cells, messages, inputs = list[int](), list[int](), list[list[int]](), list[list[int]]()
+
+@dataclass(slots=True)
+class _MiniBucket:
+    cells: int
+    turns: set[int]
+    inputs: list[int]
+
+
+def partition(wide: Wide, order: Ints, most_cells: int) -> Buckets:
+    graph = wide.graph
+    turn_of = np.zeros(len(graph.sizes), np.int64)
+    turn_of[order] = np.arange(len(order))
+    sizes, starts = graph.sizes[order].tolist(), graph.scopes.starts.tolist()
+    legs = turn_of[graph.scopes.variables].tolist()
+    waiting: list[list[_Table]] = [[] for _ in order]  # the tables that each turn takes
+    for factor, cells in zip(wide.core.tolist(), np.diff(graph.value_starts)[wide.core].tolist()):
+        turns = set(legs[starts[factor] : starts[factor + 1]])
+        waiting[min(turns)].append(_Table(cells, factor, turns))
+
+    buckets, counts = list[_MiniBucket](), list[int]()
     for turn, tables in enumerate(waiting):
         checkpoint()
-        scopes: list[set[int]] = []
-        cells, members = list[int](), list[list[int]]()
-        for _, table, variables in sorted(tables, key=lambda entry: entry[:2]):
-            best, least = len(scopes), math.inf
-            for bucket in range(max(0, len(scopes) - _BUCKETS_TRIED), len(scopes)):
-                growth = math.prod([sizes[variable] for variable in variables - scopes[bucket]])
-                if growth < least and (growth == 1 or growth * cells[bucket] <= most_cells):
-                    best, least = bucket, growth
-            if best == len(scopes):
-                scopes, cells, members = [*scopes, set()], [*cells, 1], [*members, []]
-            cells[best] *= math.prod([sizes[variable] for variable in variables - scopes[best]])
-            scopes[best] |= variables
-            members[best].append(table)
-        for variables, its_cells in zip(scopes, cells):
-            variables.remove(turn)
-            if variables:
-                waiting[min(variables)].append((-(its_cells // sizes[turn]), len(graph) + len(messages), variables))
-            messages.append(sorted(variables, reverse=True))
-        counts.append(len(scopes))
-        inputs += members
-        bucket_cells += cells
+        own = _packed(tables, sizes, most_cells)
+        for message, bucket in enumerate(own, len(graph) + len(buckets)):
+            bucket.turns.remove(turn)
+            if bucket.turns:
+                waiting[min(bucket.turns)].append(_Table(bucket.cells // sizes[turn], message, bucket.turns))
+        buckets += own
+        counts.append(len(own))
         tables.clear()
 
-    widths = np.concatenate([np.diff(graph.scopes.starts), np.array(list(map(len, messages)), np.int64)])
-    legs = np.concatenate([graph.scopes.variables, order[np.fromiter(chain.from_iterable(messages), np.int64)]])
-    rows = np.array(bucket_cells, np.int64) // np.repeat(graph.sizes[order], counts)
+    cells = np.array([bucket.cells for bucket in buckets], np.int64)
+    message_cells = cells // np.repeat(graph.sizes[order], counts)
+    message_widths = np.array([len(bucket.turns) for bucket in buckets], np.int64)
+    message_legs = order[[turn for bucket in buckets for turn in sorted(bucket.turns, reverse=True)]]
+    widths = np.concatenate([np.diff(graph.scopes.starts), message_widths])
     return Buckets(
         order,
         starts_of(counts),
-        Scopes(graph.sizes, starts_of(widths), legs),
-        starts_of(np.concatenate([np.diff(graph.value_starts), rows])),
-        starts_of(list(map(len, inputs))),
-        np.fromiter(chain.from_iterable(inputs), np.int64),
-        starts_of(bucket_cells),
+        Scopes(graph.sizes, starts_of(widths), np.concatenate([graph.scopes.variables, message_legs])),
+        starts_of(np.concatenate([np.diff(graph.value_starts), message_cells])),
+        starts_of([len(bucket.inputs) for bucket in buckets]),
+        np.array([table for bucket in buckets for table in bucket.inputs], np.int64),
+        starts_of(cells),
     )
+
+
+def _packed(tables: list[_Table], sizes: list[int], most_cells: int) -> list[_MiniBucket]:
+    """Each table, largest first, joins the mini-bucket that it enlarges least, if one has room."""
+    buckets: list[_MiniBucket] = []
+    for table in sorted(tables, key=attrgetter("cells"), reverse=True):
+        best, least = None, 0
+        for bucket in buckets[-_BUCKETS_TRIED:]:
+            growth = math.prod([sizes[turn] for turn in table.turns - bucket.turns])
+            if (best is None or growth < least) and (growth == 1 or growth * bucket.cells <= most_cells):
+                best, least = bucket, growth
+        if best is None:
+            buckets.append(_MiniBucket(table.cells, set(table.turns), [table.number]))
+        else:
+            best.cells *= least
+            best.turns |= table.turns
+            best.inputs.append(table.number)
+    return buckets

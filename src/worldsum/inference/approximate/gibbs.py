@@ -3,175 +3,208 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from worldsum.factors.graph import Scopes
-from worldsum.inference.approximate.wide import Uses, Wide, entry_of
+from worldsum.inference.approximate.logs import entry_of
+from worldsum.inference.approximate.wide import Uses, Wide
 from worldsum.runtime.arrays import Floats, Ints, States
 from worldsum.runtime.kernel import floats, inner, ints, kernel, room_for, unsigned
 from worldsum.runtime.tasks import checkpoint
 
-_TURN = 4e7
+NO_TALLY = np.zeros(0)
+_TURN = 4e7  # the work of one call of a kernel
+_FEWEST_SWEEPS = 4  # in a turn, since reading a world in costs nearly a sweep
 _IDLE = -1
-_NO_TALLY = np.zeros(0)
+
+
+class _Model(NamedTuple):
+    """The arrays of a `Wide`, for the kernel."""
+
+    graph: Scopes
+    value_starts: Ints
+    logs: Floats
+    uses: Uses
+    core: Ints
+    gates: Ints
+    decided: States
+    free: Ints
+    barren: Ints
+    first_cells: Ints
+
+
+class _Chain(NamedTuple):
+    world: States
+    entries: Ints  # where in `logs` each factor is read in that world
+    pending: Ints  # a linked list, from its first entry on, of the gates whose parents have changed
 
 
 def sample(
     wide: Wide, worlds: States, weights: Floats, sweeps: int, random: np.random.Generator, tally: Floats
 ) -> None:
     """Move each possible world on, adding its weight to `tally` at each sweep, spread as each draw's chances."""
-    turn = max(1, int(_TURN / wide.sweep_work))
-    for first in range(0, len(worlds), turn):
-        some = slice(first, first + turn)
-        step = max(4, turn // len(worlds[some]))
-        for done in range(0, sweeps, step):
-            _call(wide, worlds[some], weights[some], np.ones(min(step, sweeps - done) + 1), -math.inf, random, tally)
-
-
-def cooling(wide: Wide, coldest: float, sweeps: int) -> Floats:
-    """Inverse temperatures from 0 to `coldest`, close together while the strongest factors take hold."""
-    hottest = min(1 / (wide.penalty if wide.has_zeros else max(wide.largest_span, 1e-9)), coldest)
-    return hottest * ((coldest / hottest + 1) ** np.linspace(0, 1, sweeps + 1) - 1)
+    _run(wide, worlds, weights, np.ones(sweeps + 1), -math.inf, random, tally)
 
 
 def cool(wide: Wide, worlds: States, log_weights: Floats, betas: Floats, random: np.random.Generator) -> None:
     """A sweep at each of `betas` but the first, with zeros as large penalties. Adds to the importance weights."""
-    turn = max(1, int(_TURN / wide.sweep_work))
-    for first in range(0, len(worlds), turn):
-        some = slice(first, first + turn)
-        step = max(4, turn // len(worlds[some]))
-        for done in range(0, len(betas) - 1, step):
-            _call(
-                wide, worlds[some], log_weights[some], betas[done : done + step + 1], -wide.penalty, random, _NO_TALLY
-            )
+    _run(wide, worlds, log_weights, betas, -wide.penalty, random, NO_TALLY)
+
+
+def cooling(wide: Wide, coldest: float, sweeps: int) -> Floats:
+    """Inverse temperatures from 0 to `coldest`, close together while the strongest factors take hold."""
+    hottest = min(1 / wide.strongest, coldest)
+    return hottest * ((coldest / hottest + 1) ** np.linspace(0, 1, sweeps + 1) - 1)
+
+
+def annealed(wide: Wide, coldest: float, sweeps: int, random: np.random.Generator) -> States:
+    """A uniformly random world, cooled. It may end up impossible."""
+    world = random.integers(wide.graph.sizes, dtype=np.int32)
+    cool(wide, world[None], np.zeros(1), cooling(wide, coldest, sweeps), random)
+    return world
 
 
 def settled(wide: Wide, world: States) -> States:
     """The world with its gates followed, or if that is impossible, one near it that is not."""
     if len(wide.gates):
-        _call(wide, world[None], np.zeros(1), np.ones(1), -wide.penalty, wide.stream(), _NO_TALLY)
+        cool(wide, world[None], np.zeros(1), np.ones(1), wide.stream("unused"))
     return wide.repaired(world)
 
 
-def anneal(wide: Wide, world: States, coldest: float, sweeps: int, random: np.random.Generator) -> None:
-    """Make a uniformly random world, and cool it. It may end up impossible."""
-    world[:] = random.integers(wide.graph.sizes)
-    cool(wide, world[None], np.zeros(1), cooling(wide, coldest, sweeps), random)
+def turns(count: int, sweep_work: float, betas: Floats) -> Iterator[tuple[slice, Floats]]:
+    """Cuts the sweeps of `count` worlds into short turns: some of the worlds, and a stretch of `betas`."""
+    at_once = max(1, int(_TURN / sweep_work))
+    sweeps = max(_FEWEST_SWEEPS, at_once // max(count, 1))
+    for first in range(0, count, at_once):
+        for done in range(0, max(len(betas) - 1, 1), sweeps):
+            checkpoint()
+            yield slice(first, first + at_once), betas[done : done + sweeps + 1]
 
 
-def _call(
+def _run(
     wide: Wide, worlds: States, weights: Floats, betas: Floats, floor: float, random: np.random.Generator, tally: Floats
 ) -> None:
-    checkpoint()
-    graph = wide.graph
-    _sweep.sized(wide.sweep_work * len(worlds) * len(betas))(
-        graph.scopes, graph.value_starts, graph.log_values, wide.uses, wide.core, wide.decided, wide.gates, wide.free,
-        wide.barren, wide.first_cells, worlds, weights, betas, floor, random, tally,
+    graph, uses = wide.graph, wide.uses
+    model = _Model(
+        graph.scopes, graph.value_starts, graph.log_values, uses, wide.core, wide.gates, wide.decided, wide.free,
+        wide.barren, wide.first_cells,
     )  # fmt: skip
+    for some, stretch in turns(len(worlds), wide.sweep_work, betas):
+        sweep = _sweep.sized(wide.sweep_work * len(worlds[some]) * len(stretch))
+        sweep(model, worlds[some], weights[some], stretch, floor, random, tally)
 
 
 @kernel
 def _sweep(
-    graph: Scopes, value_starts: Ints, logs: Floats, uses: Uses, core: Ints, decided: States, gates: Ints, free: Ints,
-    barren: Ints, first_cells: Ints, worlds: States, weights: Floats, betas: Floats, floor: float,
-    random: np.random.Generator, tally: Floats,
+    model: _Model, worlds: States, weights: Floats, betas: Floats, floor: float, random: np.random.Generator,
+    tally: Floats,
 ) -> None:  # fmt: skip
     """A sweep at each of `betas` but the first, with no log below `floor`.
 
     With no `tally`, the worlds are being annealed, and `weights` are logs that this adds to.
     """
-    sizes, starts, legs = graph
-    use_starts, use_factors, use_strides, feeds_gate = uses
-    entries, pending = room_for(len(value_starts)), ints(len(value_starts) if len(gates) else 1, _IDLE)
+    sizes, starts, legs = model.graph
+    entries, pending = room_for(len(starts)), ints(len(starts) if len(model.gates) else 1, _IDLE)
     scores, chances = floats(sizes.max(), 0.0), floats(sizes.max(), 0.0)
     for row in range(len(worlds)):
         world = worlds[row]
-        for factor in core:
-            entries[factor] = value_starts[factor] + entry_of(sizes, legs, starts[factor], starts[factor + 1], world)
-        for gate in gates:
-            _move(
-                sizes,
-                logs,
-                uses,
-                decided,
-                entries,
-                pending,
-                world,
-                decided[gate],
-                _decision(sizes, logs, decided, entries, world, gate),
-            )
-        energy = 0.0
-        for factor in core:
-            energy += max(logs[entries[factor]], floor)
+        chain = _Chain(world, entries, pending)
+        energy = _read_world(model, chain, floor)
         for sweep in range(1, len(betas)):
-            weights[row] += 0.0 if len(tally) else (betas[sweep] - betas[sweep - 1]) * energy
-            for variable in free:
-                size, old = sizes[variable], world[variable]
-                gain, zeros = 0.0, 0
-                for turn in range(size):
-                    state = old + turn - (size if old + turn >= size else 0)
-                    if feeds_gate[variable]:
-                        change = _move(sizes, logs, uses, decided, entries, pending, world, variable, state)
-                        gain, zeros = gain + change[0], zeros + change[1]
-                        scores[state] = gain + (zeros * floor if zeros else 0.0)
-                        continue
-                    score = 0.0
-                    for use in range(use_starts[variable], use_starts[variable + 1]):
-                        entry = (
-                            entries[unsigned(use_factors[unsigned(use)])] + (state - old) * use_strides[unsigned(use)]
-                        )
-                        score += max(logs[unsigned(entry)], floor)
-                    scores[state] = score
-                new, total = draw_state(scores, size, betas[sweep], random.random(), chances)
-                for state in range(size if len(tally) else 0):
-                    tally[unsigned(first_cells[variable] + state)] += weights[row] * chances[state] / total
+            if not len(tally):
+                weights[row] += (betas[sweep] - betas[sweep - 1]) * energy
+            for variable in model.free:
+                old = world[variable]
+                _score_states(model, chain, variable, floor, scores)
+                new, total = draw_state(scores, sizes[variable], betas[sweep], random.random(), chances)
                 energy += scores[new] - scores[old]
-                if feeds_gate[variable]:
-                    _move(sizes, logs, uses, decided, entries, pending, world, variable, new)
-                elif new != old:
-                    world[variable] = new
-                    for use in range(use_starts[variable], use_starts[variable + 1]):
-                        entries[unsigned(use_factors[unsigned(use)])] += (new - old) * use_strides[unsigned(use)]
-            for gate in range(len(gates) if len(tally) else 0):
-                tally[first_cells[decided[gates[gate]]] + world[decided[gates[gate]]]] += weights[row]
-            for factor in barren[: len(barren) if len(tally) else 0]:
-                child = legs[starts[factor + 1] - 1]
-                first = value_starts[factor] + sizes[child] * entry_of(
-                    sizes, legs, starts[factor], starts[factor + 1] - 1, world
-                )
-                for state in range(sizes[child]):
-                    scores[state] = logs[first + state]
-                world[child], total = draw_state(scores, sizes[child], 1.0, random.random(), chances)
-                for state in range(sizes[child]):
-                    tally[first_cells[child] + state] += weights[row] * chances[state] / total
+                _set_state(model, chain, variable, new)
+                if len(tally):
+                    _add(tally, model.first_cells, variable, chances, weights[row] / total)
+            if not len(tally):
+                continue
+            for gate in model.gates:
+                tally[model.first_cells[model.decided[gate]] + world[model.decided[gate]]] += weights[row]
+            for factor in model.barren:
+                last = starts[factor + 1] - 1
+                child, size = legs[last], sizes[legs[last]]
+                first = model.value_starts[factor] + size * entry_of(model.graph, starts[factor], last, world)
+                for state in range(size):
+                    scores[state] = model.logs[first + state]
+                world[child], total = draw_state(scores, size, 1.0, random.random(), chances)
+                _add(tally, model.first_cells, child, chances, weights[row] / total)
 
 
 @inner
-def _decision(sizes: Ints, logs: Floats, decided: States, entries: Ints, world: States, gate: int) -> int:
+def _read_world(model: _Model, chain: _Chain, floor: float) -> float:
+    """Find the world's entries and let the gates follow it. Returns its log weight."""
+    starts = model.graph.starts
+    for factor in model.core:
+        entry = entry_of(model.graph, starts[factor], starts[factor + 1], chain.world)
+        chain.entries[factor] = model.value_starts[factor] + entry
+    for gate in model.gates:
+        _move(model, chain, model.decided[gate], _decision(model, chain, gate))
+    energy = 0.0
+    for factor in model.core:
+        energy += max(model.logs[chain.entries[factor]], floor)
+    return energy
+
+
+@inner
+def _score_states(model: _Model, chain: _Chain, variable: int, floor: float, scores: Floats) -> None:
+    """The world's log weight with each state of a variable, less a constant. One that feeds a gate tries each."""
+    uses, size, old = model.uses, model.graph.sizes[variable], chain.world[variable]
+    if uses.feeds_gate[variable]:
+        gain, zeros = 0.0, 0
+        for turn in range(old, old + size):
+            state = turn - size if turn >= size else turn
+            more_gain, more_zeros = _move(model, chain, variable, state)
+            gain, zeros = gain + more_gain, zeros + more_zeros
+            scores[state] = gain + (zeros * floor if zeros else 0.0)
+        return
+    for state in range(size):
+        score = 0.0
+        for use in range(uses.starts[variable], uses.starts[variable + 1]):
+            entry = chain.entries[unsigned(uses.factors[unsigned(use)])] + (state - old) * uses.strides[unsigned(use)]
+            score += max(model.logs[unsigned(entry)], floor)
+        scores[state] = score
+
+
+@inner
+def _set_state(model: _Model, chain: _Chain, variable: int, state: int) -> None:
+    uses, step = model.uses, state - chain.world[variable]
+    if uses.feeds_gate[variable]:
+        _move(model, chain, variable, state)
+    elif step:
+        chain.world[variable] = state
+        for use in range(uses.starts[variable], uses.starts[variable + 1]):
+            chain.entries[unsigned(uses.factors[unsigned(use)])] += step * uses.strides[unsigned(use)]
+
+
+@inner
+def _add(tally: Floats, first_cells: Ints, variable: int, chances: Floats, weight: float) -> None:
+    for state in range(first_cells[variable + 1] - first_cells[variable]):
+        tally[unsigned(first_cells[variable] + state)] += weight * chances[state]
+
+
+@inner
+def _decision(model: _Model, chain: _Chain, gate: int) -> int:
     """The state that a gate gives its child."""
-    first, state = entries[gate] - world[decided[gate]], 0
-    while state < sizes[decided[gate]] - 1 and logs[first + state] == -math.inf:
+    child = model.decided[gate]
+    first, state = chain.entries[gate] - chain.world[child], 0
+    while state < model.graph.sizes[child] - 1 and model.logs[first + state] == -math.inf:
         state += 1
     return state
 
 
 @inner
-def _move(
-    sizes: Ints,
-    logs: Floats,
-    uses: Uses,
-    decided: States,
-    entries: Ints,
-    pending: Ints,
-    world: States,
-    variable: int,
-    state: int,
-) -> tuple[float, int]:
-    """Set a variable, and let gates follow. Returns the gain in the other factors' finite logs, and in their zeros.
-
-    `pending` is a linked list, from its first entry on, of the gates whose parents have changed.
-    """
+def _move(model: _Model, chain: _Chain, variable: int, state: int) -> tuple[float, int]:
+    """Set a variable, and let gates follow. Returns the gain in the other factors' finite logs, and in their zeros."""
+    world, entries, pending = chain
+    uses, logs, decided = model.uses, model.logs, model.decided
     gain, zeros, pending[0] = 0.0, 0, 0
     while True:
         step, world[variable] = state - world[variable], state
@@ -189,7 +222,7 @@ def _move(
         if gate == 0:
             return gain, zeros
         pending[0], pending[gate] = pending[gate], _IDLE
-        variable, state = decided[gate], _decision(sizes, logs, decided, entries, world, gate)
+        variable, state = decided[gate], _decision(model, chain, gate)
 
 
 @inner

@@ -41,14 +41,8 @@ def beliefs(wide: Wide) -> Iterator[Estimate]:
             if change < _SETTLED or done % 10 == 0:
                 totals = np.logaddexp.reduceat(sums, cells[:-1])
                 probabilities = np.exp(sums - np.repeat(totals, graph.sizes))
-                yield Estimate(
-                    "bp",
-                    False,
-                    probabilities,
-                    np.full(len(sums), np.nan),
-                    log_z - float((degrees - 1) @ totals),
-                    math.nan,
-                )
+                bethe = log_z - float((degrees - 1) @ totals)
+                yield Estimate("bp", False, probabilities, np.full(len(sums), np.nan), bethe)
             if change < _SETTLED:
                 return
             checkpoint()
@@ -56,22 +50,16 @@ def beliefs(wide: Wide) -> Iterator[Estimate]:
 
 @kernel
 def _update(
-    graph: Scopes,
-    value_starts: Ints,
-    values: Floats,
-    cells: Ints,
-    message_starts: Ints,
-    damping: float,
-    messages: Floats,
-    sums: Floats,
-) -> tuple[float, float]:
+    graph: Scopes, value_starts: Ints, values: Floats, cells: Ints, message_starts: Ints, damping: float,
+    messages: Floats, sums: Floats,
+) -> tuple[float, float]:  # fmt: skip
     """Renew each factor's messages, which are logs, and their `sums` by state.
 
     Returns the largest change of a message, and the sum of the factors' log totals.
     """
     sizes, starts, legs = graph
     incoming, outgoing = floats(len(messages), 0.0), floats(len(messages), 0.0)
-    slots = ints(len(legs), 0)
+    slots = ints(len(legs), 0)  # for each leg, where its state in the entry at hand lies in the messages
     change = log_z = 0.0
     for factor in range(1, len(value_starts) - 1):
         first, end = starts[factor], starts[factor + 1]

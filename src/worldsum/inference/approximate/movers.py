@@ -1,4 +1,4 @@
-"""Moves Markov chains on any graph, one at a time."""
+"""What moves teams of Markov chains, and the mover for any graph."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ class Team(NamedTuple):
 
 
 class Mover(Resident, ABC):
-    teams: int
+    teams: int  # that one processor has time for
     team_size: int
-    sweep_work: float  # for one chain
     team_bytes: int  # while it moves
+    sweep_work: float  # for one chain
     draws_blocks = False
 
     @abstractmethod
@@ -38,38 +38,45 @@ class Mover(Resident, ABC):
     def advance(self, team: Team, sweeps: int) -> Floats:
         """For each chain and cell, the sum of its chances over the sweeps."""
 
+    @abstractmethod
+    def cool(self, worlds: States, log_weights: Floats, betas: Floats, random: np.random.Generator) -> None:
+        """As `gibbs.cool`, for the worlds of any number of whole teams."""
+
 
 class Singly(Mover):
-    """Zeros can leave no variable free to change alone, so blocks of them are drawn together as well."""
+    """One chain at a time. Zeros can leave no variable free to change alone, so it can draw blocks of them as well."""
 
     team_size = 1
 
     def __init__(self, wide: Wide, with_blocks: bool) -> None:
-        self._wide, random = wide, wide.stream(4)
-        self._blocks = Blocks(wide, 0, np.ones(len(wide.graph.sizes), np.bool_))
+        self._wide, self._blocks, random = wide, Blocks(wide), wide.stream("blocks")
         with_blocks &= wide.legs < min(_MOST_LEGS_IN_BLOCKS, wide.work_allowed / 1e5)
-        plans = [self._blocks.random_plan(_BLOCK_BITS, random) for _ in range(_MOST_BLOCKS if with_blocks else 0)]
-        whole = [plan for plan in plans if plan and len(plan.leaves.scopes.variables) == wide.legs]
-        self._plans = list(filter(None, whole[:1] or plans))
-        self.draws_blocks = bool(self._plans)
+        tries = (self._blocks.random_plan(_BLOCK_BITS, random) for _ in range(_MOST_BLOCKS if with_blocks else 0))
+        plans = [plan for plan in tries if plan]
+        whole = [plan for plan in plans if len(plan.leaves.scopes.variables) == wide.legs]
+        self._plans = whole[:1] or plans
+        self.draws_blocks = bool(plans)
         block_work = max((1e5 + 2 * plan.work for plan in self._plans), default=0.0)
         self._between_blocks = int(np.clip(block_work / wide.sweep_work, 2, 8))  # sweeps, for about as much work
         self.sweep_work = wide.sweep_work + block_work / self._between_blocks
         affordable = wide.work_allowed / wide.sweep_work
         self.teams = 16 if affordable > 200_000 else 8 if affordable > 1000 else 4
-        self.team_bytes = 8 * (len(wide.graph) + int(wide.first_cells[-1]))
+        self.team_bytes = 8 * (len(wide.graph) + wide.cells)
 
     def warm(self, team: Team, sweeps: int, placed: Flags) -> None:
         if placed[0]:
             self.advance(team, sweeps)
         else:
-            gibbs.anneal(self._wide, team.worlds[0], 1.0, sweeps, team.random)
+            team.worlds[0] = gibbs.annealed(self._wide, 1.0, sweeps, team.random)
 
     def advance(self, team: Team, sweeps: int) -> Floats:
-        (worlds, random), plans, tally = team, self._plans, np.zeros(self._wide.first_cells[-1])
+        (worlds, random), plans, tally = team, self._plans, np.zeros(self._wide.cells)
         step = self._between_blocks if plans else sweeps
         for done in range(0, sweeps, step):
             if plans:
                 self._blocks.solve(plans[random.integers(len(plans))], worlds[0], random)
             gibbs.sample(self._wide, worlds, np.ones(1), min(step, sweeps - done), random, tally)
         return tally[None]
+
+    def cool(self, worlds: States, log_weights: Floats, betas: Floats, random: np.random.Generator) -> None:
+        gibbs.cool(self._wide, worlds, log_weights, betas, random)

@@ -10,10 +10,9 @@ import numpy as np
 from worldsum.errors import ImpossibleEvidence, TooLarge
 from worldsum.factors.graph import GraphBuilder
 from worldsum.inference.approximate.best import best_world
-from worldsum.inference.approximate.estimate import Goal
 from worldsum.inference.approximate.gibbs import settled
 from worldsum.inference.approximate.split import Part, Split
-from worldsum.inference.approximate.sums import draw_worlds, estimate_sums
+from worldsum.inference.approximate.sums import draw_worlds, estimate_marginals, estimate_total
 from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.choice import decide
 from worldsum.inference.exact.engine import Engine
@@ -22,7 +21,7 @@ from worldsum.inference.exact.rows import distinct_rows
 from worldsum.inference.exact.run import PROBABILITIES
 from worldsum.inference.exact.worlds import best_worlds
 from worldsum.inference.outcomes import EXACT, Best, Total, joined_methods
-from worldsum.runtime.arrays import Bytes, Ints, States, spans_of, starts_of
+from worldsum.runtime.arrays import Ints, States, spans_of, starts_of
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.kernel import clock
 from worldsum.runtime.progress import report, reporting_to
@@ -39,24 +38,11 @@ def marginals(engine: Engine, findings: Findings, wanted: list[int] | range, bud
     known = np.flatnonzero(is_wanted & (split.states >= 0))
     probabilities[places[known] + split.states[known]] = 1.0
 
-    def estimate(part: Part, budget: Budget) -> tuple[Results, Ints]:
-        wide, cells = Wide(part.graph, budget), np.repeat(is_wanted[part.variables], part.graph.sizes)
-        if not cells.any():  # it is here only since its zeros could rule the evidence out
-            settled(wide, np.zeros(len(part.variables), np.int32))
-            return results_of(np.zeros(0), np.zeros(0)), wide.first_cells
-        found = estimate_sums(wide, Goal(cells))
-        with np.errstate(divide="ignore"):
-            return results_of(
-                found.probabilities, np.log(found.probabilities), found.errors, found.method
-            ), wide.first_cells
-
     methods = []
-    for part, (results, starts) in split.answers(_exact_marginals, estimate):
-        own = np.flatnonzero(is_wanted[part.variables])
-        source, target = (
-            spans_of(starts[own], part.graph.sizes[own]),
-            spans_of(places[part.variables[own]], part.graph.sizes[own]),
-        )
+    for part, (results, starts) in split.answers(_exact_marginals, _estimated_marginals):
+        own = np.flatnonzero(part.roles)
+        source = spans_of(starts[own], part.graph.sizes[own])
+        target = spans_of(places[part.variables[own]], part.graph.sizes[own])
         probabilities[target], logs[target] = results.probabilities[source, 0], results.logs()[source, 0]
         errors[target] = 0.0 if results.errors is None else results.errors[source, 0]
         methods.append(results.method)
@@ -73,16 +59,18 @@ def rows(engine: Engine, findings: Findings, wanted: list[int], budget: Budget) 
         alone, left = distinct.columns(np.array([row])), max(budget.deadline - clock(), 0.0)
         seed = None if budget.seed is None else budget.seed * count + row
         own = budget._replace(seconds=budget.seconds / count, seed=seed)
+
+        def exact() -> tuple[Results, Ints]:
+            return engine.run_parts(engine.marginal_plans(alone, wanted, own), own)
+
+        def estimate(own: Budget) -> tuple[Results, Ints]:
+            deadline = min(own.deadline, clock() + left / (count - row))
+            return marginals(engine, alone, wanted, own._replace(deadline=deadline))
+
         report("Estimating rows", row, count)
         try:
             with reporting_to(None):
-                return decide(
-                    own,
-                    lambda: engine.run_parts(engine.marginal_plans(alone, wanted, own), own),
-                    lambda own: marginals(
-                        engine, alone, wanted, own._replace(deadline=min(own.deadline, clock() + left / (count - row)))
-                    ),
-                )[0]
+                return decide(own, exact, estimate)[0]
         except ImpossibleEvidence:
             return Results(np.zeros((PROBABILITIES + 2 * cells, 1)))
 
@@ -108,13 +96,9 @@ def joint(engine: Engine, findings: Findings, variables: list[int], budget: Budg
 
 
 def total(engine: Engine, findings: Findings, budget: Budget) -> Total:
-    def estimate(part: Part, budget: Budget) -> Total:
-        found = estimate_sums(Wide(part.graph, budget), Goal(None))
-        return Total(found.log_z, found.log_z_error, *found.bounds, found.method)
-
     try:
         split = Split(engine, engine.total_task(), findings, budget)
-        parts = [part for _, part in split.answers(_exact_total, estimate)]
+        parts = [part for _, part in split.answers(_exact_total, _estimated_total)]
     except ImpossibleEvidence:
         return Total.exactly(-math.inf)
     # An error that was widened to the bounds is no standard error, so errors add up in full.
@@ -124,13 +108,8 @@ def total(engine: Engine, findings: Findings, budget: Budget) -> Total:
 
 def best(engine: Engine, findings: Findings, over: list[int] | None, budget: Budget) -> Best:
     split = Split(engine, engine.best_task(over), findings, budget)
-
-    def estimate(part: Part, budget: Budget) -> Best:
-        found, bound = best_world(Wide(part.graph, budget, part.roles))
-        return Best(found.log_weight, found.world, bound, "search")
-
     world, parts = split.states.copy(), []
-    for part, found in split.answers(partial(_exact_best, over is None), estimate):
+    for part, found in split.answers(partial(_exact_best, over is None), _estimated_best):
         world[part.variables] = found.world
         parts.append(found)
     log_weight, bound = sum(part.log_weight for part in parts), sum(part.upper_bound for part in parts)
@@ -143,18 +122,38 @@ def samples(engine: Engine, findings: Findings, count: int, budget: Budget) -> S
     worlds = np.repeat(split.states[:, None], count, axis=1)
     graph, variables, _ = split.whole()
     if count and len(variables):
-        worlds[variables] = draw_worlds(Wide(graph, budget), count).T
+        worlds[variables] = draw_worlds(graph, budget, count).T
     return worlds
 
 
-def _exact_marginals(engine: Engine, findings: Findings, roles: Bytes, budget: Budget) -> tuple[Results, Ints]:
-    results, starts = engine.marginals(findings, np.flatnonzero(roles).tolist(), budget)
+def _exact_marginals(part: Part, budget: Budget) -> tuple[Results, Ints]:
+    results, starts = Engine(part.graph).marginals(part.no_findings(), np.flatnonzero(part.roles).tolist(), budget)
     return results.possible(), starts
 
 
-def _exact_total(engine: Engine, findings: Findings, roles: Bytes, budget: Budget) -> Total:
-    return Total.exactly(engine.total(findings, budget).possible().log_totals().item())
+def _estimated_marginals(part: Part, budget: Budget) -> tuple[Results, Ints]:
+    wide = Wide(part.graph, budget)
+    if not part.roles.any():  # it is here only since its zeros could rule the evidence out
+        settled(wide, wide.first_world())
+        return results_of(np.zeros(0), np.zeros(0)), wide.first_cells
+    found = estimate_marginals(wide, np.repeat(part.roles > 0, part.graph.sizes))
+    with np.errstate(divide="ignore"):
+        logs = np.log(found.probabilities)
+    return results_of(found.probabilities, logs, found.errors, found.method), wide.first_cells
 
 
-def _exact_best(whole: bool, engine: Engine, findings: Findings, roles: Bytes, budget: Budget) -> Best:
-    return best_worlds(engine, findings, None if whole else np.flatnonzero(roles).tolist(), 1, budget)[0]
+def _exact_total(part: Part, budget: Budget) -> Total:
+    return Total.exactly(Engine(part.graph).total(part.no_findings(), budget).possible().log_totals().item())
+
+
+def _estimated_total(part: Part, budget: Budget) -> Total:
+    return estimate_total(Wide(part.graph, budget))
+
+
+def _exact_best(is_over_all: bool, part: Part, budget: Budget) -> Best:
+    over = None if is_over_all else np.flatnonzero(part.roles).tolist()
+    return best_worlds(Engine(part.graph), part.no_findings(), over, 1, budget)[0]
+
+
+def _estimated_best(part: Part, budget: Budget) -> Best:
+    return best_world(Wide(part.graph, budget, part.roles))

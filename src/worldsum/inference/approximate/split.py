@@ -34,20 +34,23 @@ class Part(NamedTuple):
     variables: Ints  # their numbers in the whole graph
     roles: Bytes
 
+    def no_findings(self) -> Findings:
+        return Findings(np.full((len(self.variables), 1), -1, np.int32))
+
     def halves(self) -> list[Part]:
         """Each with half of the components; none if there is just one."""
         _, starts, legs = self.graph.scopes
         labels = components(self.graph.scopes)
         leaders = np.unique(labels)
+        if len(leaders) < 2:
+            return []
         is_early = labels[legs[starts[1:-1]]] < leaders[len(leaders) // 2]
-        parts = [
-            subgraph(self.graph, 1 + np.flatnonzero(chosen), np.full(len(labels), -1, np.int32))
-            for chosen in ((is_early, ~is_early) if len(leaders) > 1 else ())
-        ]
+        unobserved = self.no_findings().states[:, 0]
+        parts = [subgraph(self.graph, 1 + np.flatnonzero(chosen), unobserved) for chosen in (is_early, ~is_early)]
         return [Part(graph, self.variables[own], self.roles[own]) for graph, own in parts]
 
 
-Exact: TypeAlias = Callable[[Engine, Findings, Bytes, Budget], Answer]
+Solver: TypeAlias = Callable[[Part, Budget], Answer]
 
 
 class Split:
@@ -71,33 +74,33 @@ class Split:
     def whole(self) -> Part:
         return self._part(self._engine.planner.select(self._task).factors)
 
-    def answers(
-        self, exact: Exact[Answer], estimate: Callable[[Part, Budget], Answer]
-    ) -> Iterator[tuple[Part, Answer]]:
+    def answers(self, exact: Solver[Answer], estimate: Solver[Answer]) -> Iterator[tuple[Part, Answer]]:
         """Each group of components with its answer. The wide ones share the time that is left by their sizes."""
         budget = self._budget
         parts = map(self._part, self._groups()) if budget.method == "auto" else [self.whole()]
         wide = [part for part in parts if len(part.variables)]
         if budget.method == "auto" and wide:
-            count = sum(len(part.variables) for part in wide)
-            attempt = partial(_exact_where_possible, exact, budget, count)
-            *others, largest = wide
-            attempts = run_tasks(attempt, others, 1, budget.executor)
-            # If all else is narrow and this is most of the graph, it is why the whole was refused.
-            if 2 * len(largest.variables) > count and all(found is not None for some in attempts for _, found in some):
-                attempts.append([(largest, None)])
-            else:
-                attempts.append(attempt(largest))
-            yield from ((part, found) for some in attempts for part, found in some if found is not None)
-            wide = [part for some in attempts for part, found in some if found is None]
+            attempts = self._attempts(exact, wide)
+            yield from ((part, found) for part, found in attempts if found is not None)
+            wide = [part for part, found in attempts if found is None]
         sizes = [len(part.graph.scopes.variables) for part in wide]
-        for number, part in enumerate(wide):
+        for number, (part, size) in enumerate(zip(wide, sizes)):
             seed = None if budget.seed is None else budget.seed * len(wide) + number
-            seconds = budget.seconds * sizes[number] / sum(sizes)
-            yield (
-                part,
-                estimate(part, budget.part(sizes[number] / sum(sizes[number:]))._replace(seconds=seconds, seed=seed)),
+            # Its work is planned from the whole budget, which no clock has a say in.
+            own = budget.part(size / sum(sizes[number:]))._replace(
+                seconds=budget.seconds * size / sum(sizes), seed=seed
             )
+            yield part, estimate(part, own)
+
+    def _attempts(self, exact: Solver[Answer], parts: list[Part]) -> list[tuple[Part, Answer | None]]:
+        """The parts, some of them cut smaller, each with its exact answer if it is narrow."""
+        count, (*others, largest) = sum(len(part.variables) for part in parts), parts
+        attempt = partial(_exact_where_possible, exact, self._budget, count)
+        attempts = [pair for pairs in run_tasks(attempt, others, 1, self._budget.executor) for pair in pairs]
+        # If all else is narrow and this is most of the graph, it is why the whole was refused.
+        if 2 * len(largest.variables) > count and all(found is not None for _, found in attempts):
+            return [*attempts, (largest, None)]
+        return attempts + attempt(largest)
 
     def _part(self, factors: Ints) -> Part:
         graph, variables = subgraph(self._engine.graph, factors, self.states)
@@ -125,14 +128,12 @@ class Split:
 
 
 def _exact_where_possible(
-    exact: Exact[Answer], budget: Budget, count: int, part: Part, halvings: int = _MOST_HALVINGS
+    exact: Solver[Answer], budget: Budget, count: int, part: Part, halvings: int = _MOST_HALVINGS
 ) -> list[tuple[Part, Answer | None]]:
     """It may take half of its share of the time, out of `count` variables. A wide part has no answer."""
-    engine, seconds = Engine(part.graph), budget.seconds * max(len(part.variables) / count / 2, 0.02)
+    seconds = budget.seconds * max(len(part.variables) / count / 2, 0.02)
     try:
-        return [
-            (part, exact(engine, Findings(engine.unobserved[:, None]), part.roles, budget._replace(seconds=seconds)))
-        ]
+        return [(part, exact(part, budget._replace(seconds=seconds)))]
     except TooLarge:
         halves = part.halves() if halvings else []
     found = [pair for half in halves for pair in _exact_where_possible(exact, budget, count, half, halvings - 1)]

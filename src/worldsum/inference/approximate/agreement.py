@@ -1,0 +1,80 @@
+"""Turns the tallies of several Markov chains into an estimate, whose errors say how well the chains agree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from worldsum.inference.approximate.estimate import Estimate, student, with_the_unseen
+from worldsum.inference.approximate.wide import Wide
+from worldsum.runtime.arrays import Flags, Floats
+
+# Chains are apart on a cell if their variance is this many times that which their halves lead one to expect.
+_APART_OVERALL, _APART, _STUCK = 2, 6, 40
+_CELLS_FOR_EACH_STUCK = 2000
+_SWEEPS_TO_FORGET = 4  # taken to make one independent sample, where chains mix
+_STILL = 0.05  # a state as rare as this could owe it to being stuck
+_FULL_DOUBT = 0.1  # the share of still cells on which the chains must differ for none to be believed
+
+
+class Tallies:
+    """Each chain tallies two halves of its run. Chains disagree if they differ by more than their own halves do."""
+
+    def __init__(self, wide: Wide, chains: int, draws_blocks: bool) -> None:
+        self._wide, self._draws_blocks = wide, draws_blocks
+        self._sums = np.zeros((chains, 2, wide.cells), np.float32)
+        self.sweeps = 0  # in each half
+        self.doubt = 1.0  # of the last estimate: 0 if the chains mix, and 1 if each counts as just one sample
+
+    def add(self, teams: Iterable[list[Floats]], sweeps: int) -> None:
+        """Each team brings the tallies of its chains for two runs of `sweeps`."""
+        first = 0
+        for halves in teams:
+            for half, tallies in enumerate(halves):
+                self._sums[first : first + len(tallies), half] += tallies
+            first += len(halves[0])
+        self.sweeps += sweeps
+
+    def forget(self) -> None:
+        self._sums[:], self.sweeps = 0, 0
+
+    def of_chain(self, chain: int) -> Floats:
+        """The mean chance of each cell."""
+        return self._sums[chain].sum(axis=0) / (2 * max(self.sweeps, 1))
+
+    def estimate(self) -> Estimate:
+        count, sweeps = len(self._sums), self.sweeps
+        means = self._sums.sum(axis=(0, 1), dtype=np.float64) / (2 * count * sweeps)
+        between, within, farthest = np.zeros((3, len(means)))
+        for first, second in self._sums:
+            offset = np.abs((first + second) / (2 * sweeps) - means)
+            between += offset**2 / (count - 1)
+            within += ((first - second) / (2 * sweeps)) ** 2 / count
+            np.maximum(farthest, offset, out=farthest)
+        apart = between > _APART * within + 1e-10
+        stuck = int(np.count_nonzero((between > _STUCK * within) & (between > 0.02)))
+        trusted = _agree(between, within) and stuck <= len(means) // _CELLS_FOR_EACH_STUCK
+        self.doubt = 0.0 if trusted else _doubt(means, between, within, apart & (farthest > _STILL))
+
+        # Chains that stay apart say nothing of the weights of their modes: the truth may be at any of them.
+        errors = student(count - 1) * np.sqrt(between / count) + np.where(apart, 1.0, self.doubt) * farthest
+        independent = np.full(len(means), count / max(self.doubt, min(_SWEEPS_TO_FORGET / sweeps, 2.0)))
+        if self._wide.has_zeros and not (trusted and self._draws_blocks):
+            independent[(means <= 0) | (means >= 1 - 1e-6)] = count / 2  # a state with no chance may be walled off
+        return Estimate("gibbs", trusted, *with_the_unseen(self._wide, means, errors, independent))
+
+
+def _agree(between: Floats, within: Floats) -> bool:
+    return bool(between.sum() <= _APART_OVERALL * within.sum() + 1e-9)
+
+
+def _doubt(means: Floats, between: Floats, within: Floats, split: Flags) -> float:
+    """How far chains that are `split` on some cells may all be stuck together on another.
+
+    If the rest mix, about as many cells are stuck unnoticed as noticed, and they hide among those that stay still.
+    """
+    if not _agree(np.minimum(between, _APART * within), within):
+        return 1.0
+    still = np.count_nonzero(split | (np.minimum(means, 1 - means) < _STILL))
+    return min(int(np.count_nonzero(split)) / max(int(still), 1) / _FULL_DOUBT, 1.0)
