@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from benchmarks.report import Section, Target, at_most, figure, megabytes
 from benchmarks.run import TOULBAR, Run
 
 MEMORY = 4 * 10**9
-GRID_SEEDS, GRID_SECONDS = 8, 4
+FEWEST_RUNS, SHORT_SECONDS = 10, 4  # fewer runs of a family could not show 90% coverage with one miss
 MUST_BE_EXACT = ["linkage_14", "linkage_16", "Grids_15"]
 PRINTED = 2e-6  # the references' marginals are rounded
 MIXED = 0.1  # a run whose errors are wider than this has said that it did not mix
@@ -29,15 +30,16 @@ class Score(NamedTuple):
     covered: float
     squared_miss: float
     squared_error: float
+    bounded: bool
 
 
-def _in_parallel(task: Callable[[Model], Any], models: Sequence[Model]) -> list[Any]:
+def _in_parallel(task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(task, models))
+        return list(pool.map(task, items))
 
 
-def _ask(model: Model, question: str, method: str, seconds: float) -> Outcome:
-    outcome = isolated("ours_wide", "ask", model, question, method, seconds, MEMORY, timeout=300, capped=False)
+def _ask(model: Model, question: str, method: str, seconds: float, seed: int = 1) -> Outcome:
+    outcome = isolated("ours_wide", "ask", model, question, method, seconds, MEMORY, seed, timeout=300, capped=False)
     if isinstance(outcome, Failure):
         raise SystemExit(f"{model.name}, {question}, {method}: {outcome}")
     return outcome
@@ -49,7 +51,9 @@ def _score(outcome: Outcome, truth: np.ndarray, rounding: float) -> Score:
     if outcome.sizes:
         starts = np.cumsum(outcome.sizes) - outcome.sizes
         distance = np.sqrt(np.add.reduceat((np.sqrt(outcome.values) - np.sqrt(truth)) ** 2, starts) / 2).mean()
-    return Score(distance, np.mean(misses <= outcome.errors + rounding), np.mean(misses**2), np.mean(outcome.errors**2))
+    covered = np.mean(misses <= outcome.errors + rounding)
+    bounded = bool(outcome.bounds[0] - rounding <= np.min(truth) <= outcome.bounds[1] + rounding)
+    return Score(distance, covered, np.mean(misses**2), np.mean(outcome.errors**2), bounded)
 
 
 class Trial:
@@ -63,15 +67,20 @@ class Trial:
             reference is None or not self.auto.exact or bool(np.all(np.abs(self.auto.values - reference) <= rounding))
         )
         truth, rounding = (self.auto.values, 1e-9) if self.auto.exact else (reference, rounding)
-        self.outcomes, self.is_scored = [self.auto], truth is not None
+        self.outcomes, self.is_scored = [(self.auto, seconds)], truth is not None
         if truth is not None:
+            self._score = partial(_score, truth=truth, rounding=rounding)
             # Where the default is already an estimate, the same samplers would only run again.
-            self.estimate = _ask(model, question, "estimate", seconds) if self.auto.exact else self.auto
-            self.outcomes.append(self.estimate)
-            self.ours, self.loopy = (
-                _score(outcome, truth, rounding) for outcome in (self.estimate, _ask(model, question, "bp", seconds))
-            )
-            self.bounded = self.estimate.bounds[0] - rounding <= np.min(truth) <= self.estimate.bounds[1] + rounding
+            estimate = _ask(model, question, "estimate", seconds) if self.auto.exact else self.auto
+            self.outcomes.append((estimate, seconds))
+            self.ours, self.loopy = self._score(estimate), self._score(_ask(model, question, "bp", seconds))
+            self.scores = [self.ours]
+
+    def repeat(self, seed: int) -> None:
+        """Another estimate, for the table of coverage."""
+        outcome = _ask(self.model, self.question, "estimate", SHORT_SECONDS, seed)
+        self.outcomes.append((outcome, SHORT_SECONDS))
+        self.scores.append(self._score(outcome))
 
     def cells(self) -> list[str]:
         kind = ("exact" if self.agrees else "**exact, but off**") if self.auto.exact else "estimate"
@@ -81,6 +90,17 @@ class Trial:
 def _trials(model: Model, seconds: float) -> list[Trial]:
     has_marginals = model.marginals is not None or model.log_z is None
     return [Trial(model, question, seconds) for question in ["log_z", "marginals"][: 1 + has_marginals]]
+
+
+def _top_up(trials: list[Trial]) -> None:
+    """Repeat the trials of small families in turn, each time with a new seed."""
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[trial.model.family, trial.question].append(trial)
+    repeats = [
+        (group[run % len(group)], run + 1) for group in groups.values() for run in range(len(group), FEWEST_RUNS)
+    ]
+    _in_parallel(lambda repeat: Trial.repeat(*repeat), repeats)
 
 
 def _against_loopy(text: str, trials: list[Trial]) -> list[Target]:
@@ -107,18 +127,15 @@ def _kept_budget(text: str, outcomes: list[tuple[Outcome, float]]) -> list[Targe
 
 def sums(run: Run) -> list[Section]:
     models = [model for model in read_models(run.data, "sum") if run.among([model.name])]
-    grids = [make_grid(family, seed, run.scratch) for family in run.among(GRIDS) for seed in range(GRID_SEEDS)]
+    grids = [make_grid(family, seed, run.scratch) for family in run.among(GRIDS) for seed in range(FEWEST_RUNS)]
     by_model = _in_parallel(lambda model: _trials(model, run.seconds), models)
     trials = [trial for pair in by_model for trial in pair]
     note = (
         f'The models in `uai/sum`, with {run.seconds:g} s, 4 GB and one core each. *Default* is what `method="auto"` '
-        "gave. "
-        'The errors are those of `method="estimate"` and of loopy belief propagation (`method="bp"`, whose damping '
-        "rises "
-        "until it settles): the distance from the true natural log Z, and the mean Hellinger distance of the "
-        "marginals. "
-        "The truth is the exact answer where there is one, and else the competition's reference, if that can be "
-        "trusted."
+        'gave. The errors are those of `method="estimate"` and of loopy belief propagation (`method="bp"`, whose '
+        "damping rises until it settles): the distance from the true natural log Z, and the mean Hellinger distance of "
+        "the marginals. The truth is the exact answer where there is one, and else the competition's reference, if "
+        "that can be trusted."
     )
     section = Section(
         "Sums", note, ["Model", "log Z, default", "Error", "Loopy", "Marginals, default", "Error", "Loopy"]
@@ -139,24 +156,24 @@ def sums(run: Run) -> list[Section]:
         section.targets += _against_loopy(
             f"{name}, too wide for exact", [trial for trial in scored if not trial.auto.exact]
         )
-    trials += [trial for pair in _in_parallel(lambda model: _trials(model, GRID_SECONDS), grids) for trial in pair]
-    section.targets += _kept_budget(
-        "Sums", [(outcome, trial.seconds) for trial in trials for outcome in trial.outcomes]
-    )
-    return [section, _coverage([trial for trial in trials if trial.is_scored])]
+    trials += [trial for pair in _in_parallel(lambda model: _trials(model, SHORT_SECONDS), grids) for trial in pair]
+    _top_up(scored := [trial for trial in trials if trial.is_scored])
+    section.targets += _kept_budget("Sums", [outcome for trial in trials for outcome in trial.outcomes])
+    return [section, _coverage(scored)]
 
 
 def _coverage(trials: list[Trial]) -> Section:
     note = (
         "How often the 95% intervals of those estimates hold the truth, with that of Ising grids made for the purpose "
-        f"({GRID_SEEDS} of each kind, {GRID_SECONDS} s each). *Width* is the stated error of the marginals over their "
-        "real one, both as "
-        f"root mean squares, in the runs that did not widen their errors past {MIXED}."
+        f"({FEWEST_RUNS} of each kind, {SHORT_SECONDS} s each). A family with fewer than {FEWEST_RUNS} models is "
+        f"brought up to {FEWEST_RUNS} runs by further seeds, at {SHORT_SECONDS} s each. *Width* is the stated error of "
+        "the marginals over their real one, both as root mean squares, in the runs that did not widen their errors "
+        f"past {MIXED}."
     )
     section = Section("Coverage", note, ["Family", "Marginals covered", "log Z covered", "Width", "Widened runs"])
     families: dict[str, dict[str, list[Score]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
-        families[trial.model.family][trial.question].append(trial.ours)
+        families[trial.model.family][trial.question] += trial.scores
     widths, section.coverage = [], defaultdict(dict)
     for family, scores in families.items():
         marginals, totals = scores["marginals"], scores["log_z"]
@@ -187,7 +204,7 @@ def _coverage(trials: list[Trial]) -> Section:
                 shares[worst] >= 0.9,
             )
         )
-    held = [trial.bounded for trial in trials if trial.question == "log_z"]
+    held = [score.bounded for trial in trials if trial.question == "log_z" for score in trial.scores]
     section.targets += [
         at_most("Stated error over real error, widest family", max(widths, default=None), 4),
         Target("Bounds on log Z hold", f"{sum(held)} of {len(held)}", all(held)),
@@ -223,9 +240,8 @@ def best_worlds(run: Run) -> list[Section]:
 
     note = (
         f"log10 of the weight of the best world found for the models in `uai/max`, with {run.seconds:g} s and one "
-        "core; * marks one "
-        "proved best. pytoulbar2 gets that time twice, once for each of its two methods. The best known is the highest "
-        "that any solver reached, at any time limit, on the UAI 2022 tuning board, to one decimal."
+        "core; * marks one proved best. pytoulbar2 gets that time twice, once for each of its two methods. The best "
+        "known is the highest that any solver reached, at any time limit, on the UAI 2022 tuning board, to one decimal."
     )
     section = Section("Best worlds", note, ["Model", "worldsum", TOULBAR, "Best known", "With `over`", "Best known"])
     counts, outcomes = np.zeros(4, int), []
