@@ -44,7 +44,8 @@ class Chains:
         self._count = len(self._teams) * mover.team_size
         self._starts = _spread_starts(wide, self._count, hints) if start is None else [start] * self._count
         self._tallies = Tallies(wide, self._count, mover.draws_blocks)
-        self._sweep_work = mover.teams * mover.team_size * mover.sweep_work  # of all chains, on one worker
+        in_turn = mover.teams if wide.budget.seed is None else len(self._teams)  # teams that one worker may have
+        self._sweep_work = in_turn * mover.team_size * mover.sweep_work
         self._sweeps = int(np.clip(wide.work_allowed / 6 / self._sweep_work, 2, _FIRST_SWEEPS))  # to warm up
         self._trial: Estimate | None = None
 
