@@ -15,8 +15,8 @@ from worldsum.inference.evidence import evidence_from
 from worldsum.logic.propositions import Proposition
 from worldsum.logic.syntax import Formula, Source
 from worldsum.models.model import Model, Structure
-from worldsum.models.nodes import Node, Table
-from worldsum.models.states import State
+from worldsum.models.nodes import Conditional, Node, Table
+from worldsum.models.states import State, States
 from worldsum.models.views import ReadOnly
 from worldsum.models.vocabulary import Vocabulary, without_pandas
 from worldsum.runtime.arrays import Floats
@@ -33,23 +33,36 @@ class BayesNet(Model):
     @not_collecting()
     def __init__(self, nodes: Iterable[Node]) -> None:
         nodes = list(nodes) if isinstance(nodes, Iterable) else [nodes]
-        named: set[str] = set()
+        states: dict[str, States] = {}
         for node in nodes:
             if not isinstance(node, Node):
                 raise ModelError(f"a Bayesian network is a list of CPT, NoisyOr and NoisyMax nodes, not of {node!r}")
-            if node.name in named:
+            if node.name in states:
                 raise ModelError(f"two nodes are named {node.name}")
-            named.add(node.name)
-        self._vocabulary = words = Vocabulary([node.name for node in nodes], [node._states for node in nodes])
+            states[node.name] = node._states
         for node in nodes:
             for parent in node.parents:
-                if parent not in named:
-                    raise ModelError(str(unknown("parent", parent, words.names, node.name)))
-        self._arrows = Arrows(len(nodes), [tuple(map(words.numbers.__getitem__, node.parents)) for node in nodes])
+                if parent not in states:
+                    raise ModelError(str(unknown("parent", parent, states, node.name)))
+        conditionals = (node._checked([states[parent] for parent in node.parents]) for node in nodes)
+        self._assemble(states, [node.parents for node in nodes], conditionals)
+
+    @classmethod
+    def _of(
+        cls, states: Mapping[str, States], parents: Iterable[Sequence[str]], conditionals: Iterable[Conditional]
+    ) -> Self:
+        """From parts in the order of `states`, which have been checked for all but a cycle."""
+        net = object.__new__(cls)
+        net._assemble(states, parents, conditionals)
+        return net
+
+    def _assemble(
+        self, states: Mapping[str, States], parents: Iterable[Sequence[str]], conditionals: Iterable[Conditional]
+    ) -> None:
+        self._vocabulary = words = Vocabulary(list(states), list(states.values()))
+        self._arrows = Arrows(len(states), [tuple(map(words.numbers.__getitem__, names)) for names in parents])
         self._check_acyclic()
-        self._conditionals = [
-            node._checked([words.states[parent] for parent in parents]) for node, parents in zip(nodes, self._parents)
-        ]
+        self._conditionals = list(conditionals)
         self._has_noise = any(conditional.has_noise for conditional in self._conditionals)
 
     @property
