@@ -12,7 +12,7 @@ from worldsum.formats.allowance import Allowance
 from worldsum.formats.blocks import Text, numbers_in
 from worldsum.formats.numerals import first_non_number, floats_in
 from worldsum.logic.syntax import Source
-from worldsum.models.nodes import CheckedNode, Node, row_namer
+from worldsum.models.nodes import Conditional, Table, row_namer
 from worldsum.models.numbers import cells_of, check_size, normalised
 from worldsum.models.states import States
 from worldsum.runtime.arrays import Floats
@@ -24,7 +24,7 @@ class Family:
     A table that is listed in full waits as text, since a network's tables are quicker to read and check together.
     """
 
-    node: Node | None = None
+    conditional: Conditional | None = None  # once it is checked
     listed = ""  # its numbers row by row, with commas between them
     _texts: Sequence[Text] = ()  # as the file has them: the whole table, or each row
 
@@ -84,7 +84,7 @@ class Family:
         rows = self.checked(self.rows(), numbers := [*texts, missing])
         table = np.tile(rows[-1], (self.count, 1))
         table[numbers] = rows
-        self.finish(table)
+        self.conditional = Table(table)
 
     def set_outcomes(self, labels: Sequence[str], offset: int) -> None:
         """The one state that each row makes certain."""
@@ -97,7 +97,7 @@ class Family:
         self._allowance.spend_entries(count * self.size, self.name, offset)
         table = np.zeros((count, self.size))
         table[np.arange(count), [self.states.numbers[label] for label in labels]] = 1
-        self.finish(table)
+        self.conditional = Table(table)
 
     def rows(self) -> Floats:
         """As listed, and not yet checked."""
@@ -117,9 +117,6 @@ class Family:
             return normalised(rows, faulty, lambda row: words()[row * size : (row + 1) * size])
         except ModelError as error:
             raise self._source.locate(error, offset) from None
-
-    def finish(self, rows: Floats) -> None:
-        self.node = CheckedNode(self.name, self.parents, self.states, rows)
 
     def _check_size(self) -> None:
         """Only a table has a limit: a noisy node may have any number of parents."""

@@ -70,9 +70,9 @@ def read_text(path: Path) -> Source:
 
 def decoded(data: bytearray, name: str, errors: str = "strict") -> Source:
     try:
-        text = data.decode("utf-8-sig", errors)
+        text = data.decode(errors=errors).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        line, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
+        line, byte = data.count(b"\n", 0, error.start) + 1, data[error.start]
         message = f"this is not UTF-8 text (it has the byte {byte:#04x}); save it as UTF-8"
         raise Error(f"{name}, line {line}: {message}") from None
     return Source(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, name)

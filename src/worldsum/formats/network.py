@@ -13,6 +13,7 @@ from worldsum.formats.files import note
 from worldsum.formats.numerals import floats_in
 from worldsum.logic.syntax import Source
 from worldsum.models.bayes import BayesNet
+from worldsum.models.nodes import Table
 from worldsum.models.numbers import normalise_together
 from worldsum.models.states import States, checked_states
 from worldsum.runtime.arrays import Floats
@@ -86,15 +87,14 @@ class Network:
         if not self.states:
             raise self.source.fault("this file declares no variable", 0)
         self._check_tables()
-        nodes = {name: family.node for name, family in self._families.items() if family.node}
-        if len(nodes) < len(self.states):
-            missing = [name for name in self.states if name not in nodes]
+        tables = {name: family.conditional for name, family in self._families.items() if family.conditional}
+        if missing := [name for name in self.states if name not in tables]:
             raise self.fault(f"the file has no table for {listing(missing)}", self._offsets[missing[0]])
+        parents = {name: self._families[name].parents for name in self.states}
         try:
-            net = BayesNet([nodes[name] for name in self.states])
+            net = BayesNet._of(self.states, parents.values(), [tables[name] for name in self.states])
         except ModelError as error:
-            cycle = cycle_in({name: node.parents for name, node in nodes.items()})
-            raise self.source.locate(error, self._offsets[cycle[0]] if cycle else 0) from None
+            raise self.source.locate(error, self._offsets[cycle_in(parents)[0]]) from None
         if self._scaled:
             note(f"{self.source.name}: rows that do not sum to 1 are scaled, in the tables of {listing(self._scaled)}")
         if self.observed:
@@ -111,7 +111,7 @@ class Network:
 
     def _check_tables(self) -> None:
         """In one array, so that a network of small tables pays for few calls of NumPy."""
-        families, row_sizes = [its for its in self._families.values() if its.listed and not its.node], []
+        families, row_sizes = [its for its in self._families.values() if its.listed and not its.conditional], []
         for family in families:
             row_sizes += [family.size] * family.count
         with suppress(ValueError):  # a fault is easier to name one table at a time
@@ -119,10 +119,10 @@ class Network:
             if families and normalise_together(values, row_sizes):
                 for family in families:
                     start, end = end, end + family.count * family.size
-                    family.finish(values[start:end].reshape(-1, family.size))
+                    family.conditional = Table(values[start:end].reshape(-1, family.size))
                 return
         for family in families:
-            family.finish(self._checked(family))
+            family.conditional = Table(self._checked(family))
 
     def _checked(self, family: Family) -> Floats:
         rows = family.rows()

@@ -10,7 +10,7 @@ import numpy as np
 
 from worldsum.runtime.arrays import Floats
 
-_LISTS_AT_ONCE = 256  # so that few numbers are Python objects at any time
+_CHARACTERS_AT_ONCE = 2**15  # so that few numbers are Python objects at any time
 _CHARACTERS_WORTH_IMPORT = 10**6  # `float` reads these in the time that the library takes to load
 _characters_read = 0
 
@@ -28,12 +28,15 @@ def spaced(table: Floats, between_rows: str = " ") -> str:
 def floats_in(lists: Sequence[str]) -> Floats:
     """Lists of numbers with commas between them, end to end. Raises ValueError if anything else is there."""
     global _characters_read
-    if _characters_read < _CHARACTERS_WORTH_IMPORT:
-        _characters_read += sum(map(len, lists))
-    parse, packed = _by_float if _characters_read < _CHARACTERS_WORTH_IMPORT else _by_library, bytearray()
-    for first in range(0, len(lists), _LISTS_AT_ONCE):
-        numbers = parse(",".join(lists[first : first + _LISTS_AT_ONCE]))
+    text, start, packed = ",".join(lists), 0, bytearray()
+    _characters_read += len(text)
+    parse = _by_float if _characters_read < _CHARACTERS_WORTH_IMPORT else _by_library
+    while lists and start <= len(text):
+        end = text.find(",", start + _CHARACTERS_AT_ONCE)
+        end = len(text) if end < 0 else end
+        numbers = parse(text[start:end])
         packed += struct.pack(f"{len(numbers)}d", *numbers)
+        start = end + 1
     return np.frombuffer(packed)
 
 

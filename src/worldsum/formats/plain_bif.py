@@ -12,7 +12,7 @@ from itertools import product
 from worldsum.errors import ModelError
 from worldsum.formats.numerals import floats_in
 from worldsum.models.bayes import BayesNet
-from worldsum.models.nodes import CheckedNode
+from worldsum.models.nodes import Conditional, Table
 from worldsum.models.numbers import normalise_together
 from worldsum.models.states import States, make_states
 
@@ -52,7 +52,7 @@ def _network(states: dict[str, States], blocks: list[str]) -> BayesNet | None:
             parts = body[1:-4].replace(";\n  (", ")").split(")")
             listed = dict(zip(parts[::2], parts[1::2]))
             rows = [listed[key] for key in map(", ".join, product(*[states[parent].texts for parent in parents]))]
-            is_plain = len(parts) == 2 * len(rows) and body[0] == "("
+            is_plain = len(parts) == 2 * len(rows) and body[0] == "(" and len(set(parents)) == len(parents)
         else:
             rows, is_plain = [body[6:-4]], body.startswith("table ")
         if not (is_plain and body.endswith(";\n}\n")):
@@ -66,8 +66,6 @@ def _network(states: dict[str, States], blocks: list[str]) -> BayesNet | None:
     values = floats_in(all_rows)
     if len(values) != end or not normalise_together(values, sizes):
         return None
-    nodes = []
-    for name, its_states in states.items():
-        parents, span, size = tables[name]
-        nodes.append(CheckedNode(name, parents, its_states, values[span].reshape(-1, size)))
-    return BayesNet(nodes)
+    ordered = [tables[name] for name in states]
+    conditionals: list[Conditional] = [Table(values[span].reshape(-1, size)) for _, span, size in ordered]
+    return BayesNet._of(states, [parents for parents, _, _ in ordered], conditionals)

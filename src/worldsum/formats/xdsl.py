@@ -51,8 +51,8 @@ def read(xml: Markup) -> BayesNet:
             shown = drawn.get(name, node)
             network.show(name, shown.findtext("name", "").strip(), shown.findtext("position", "").split())
     for node in nodes:
-        parents = " ".join(map(text_of, node.findall("parents"))).split()
-        _read_node(network, xml, node, network.family(node.get("id", ""), parents, id(node)), program)
+        family = network.family(node.get("id", ""), node.findtext("parents", "").split(), id(node))
+        _read_node(network, xml, node, family, program)
     marks = {mark.get("id"): text_of(mark) for mark in _within(root, "properties", "property")}
     network.causal = marks.get("causal") == "true"
     return _with_states_reversed(network.build(), set(marks.get("reversed", "").split()))
@@ -93,8 +93,8 @@ def _read_noisy(network: Network, family: Family, strengths: Text, parameters: T
         causes[parent] = {states.labels[int(number)]: next(rows) for number in order}
     network.allowance.spend_entries(count * family.size**2, family.name, parameters.offset)
     try:
-        family.node = NoisyMax(family.name, causes, family.states.labels, next(rows), True)
-        family.node._checked(family.parent_states)
+        gate = NoisyMax(family.name, causes, family.states.labels, next(rows), True)
+        family.conditional = gate._checked(family.parent_states)
     except ModelError as error:
         raise network.source.locate(error, parameters.offset) from None
 

@@ -51,8 +51,9 @@ def read(xml: Markup) -> BayesNet:
 def _declare(network: Network, xml: Markup, variable: Element) -> None:
     name, offset = text_of(xml.one(variable, "NAME")), id(variable)
     labels = variable.findall("OUTCOME") + variable.findall("VALUE")
-    says_more = len(variable) > 1 + len(labels)
-    for kind in [_attribute(variable, "TYPE"), *(texts_of(variable, "TYPE") if says_more else ())]:
+    says_more = len(variable) > 1 + len(labels)  # than its name and states
+    kinds = texts_of(variable, "TYPE") if says_more else []
+    for kind in (_attribute(variable, "TYPE"), *kinds):
         if kind.lower() not in ("nature", "chance", "discrete", ""):
             network.refuse(name, kind.lower(), offset)
             return
