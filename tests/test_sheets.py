@@ -214,6 +214,12 @@ def test_a_header_of_facts(header):
     assert facts(text_file(f"{header}\nAnna,Bob\nCarl,Dora\n")) == ["Knows(Anna,Bob)", "Knows(Carl,Dora)"]
 
 
+def test_any_words_are_a_header_above_constants_of_another_look():
+    for header in "student,advisor", "name,friend", "friend1,friend2":
+        assert facts(text_file(f"{header}\nAnna,Bob\n")) == ["Knows(Anna,Bob)"]
+    assert facts(text_file("Student,Advisor\n17,p18\n")) == ["Knows(17,p18)"]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -225,8 +231,9 @@ def test_a_header_of_facts(header):
         "a,b\nc,d\n",
         "Person1,Person2\nPerson3,Person4\n",
         "van Dyke,Bob\nCarl,Dora\n",
-        "admin,root\nCarl,Dora\n",
-        "Anna,Bob\n17,18\n",
+        "admin,Bob\nCarl,Dora\n",
+        "admin,root\nCarl,Dora\nguest,Bob\n",
+        "Anna,17\n18,19\n",
         "Anna,Bob\n张三,李四\n",
         "Target,Bob\nCarl,Dora\n",
     ],

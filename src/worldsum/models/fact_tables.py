@@ -106,23 +106,32 @@ def _could_be_truth(rows: Rows, place: int) -> bool:
 
 
 def _check_header(rows: Rows, predicate: str, types: dict[int, str], known: dict[str, set[str]]) -> None:
-    """A file with no header would lose its first fact. That a row looks unlike the others does not make it a header.
+    """A file with no header would lose its first fact.
 
-    It is one if a column is named for its type or the predicate, or if all have names that are usual for columns.
+    The row is a header if a column is named for its type or the predicate, or if every name reads as a heading.
     """
-    telling, usual = [], []
+    telling, headings = [], []
     for place, type_ in types.items():
         name, cells = rows.names[place], rows.distinct(place, _TOP)[1]
         constants = {*islice(known[type_], _TOP.stop), *(bare(cell) for cell in cells if not is_empty(cell))}
         is_constant = name in known[type_] or _series(name) in map(_series, constants)
         meanings = {folded(name), _unnumbered(folded(name))}
         telling.append(not is_constant and not meanings.isdisjoint([folded(type_), folded(predicate)]))
-        usual.append(not is_constant and bool(_USUAL_HEADING.fullmatch(name)))
-    if not (any(telling) or all(usual)):
+        headings.append(not is_constant and (bool(_USUAL_HEADING.fullmatch(name)) or _stands_out(name, constants)))
+    if not (any(telling) or all(headings)):
         raise Error(
             f"{rows.file}: the first row ({listing(rows.names)}) could be a fact, and must name the columns; to leave "
             f"no doubt, name them {', '.join(types.values())}"
         )
+
+
+def _stands_out(name: str, constants: Collection[str]) -> bool:
+    """As `student` does above `Anna` and `Bob`, or `Student` above `17` and `P18`."""
+    if not (constants and name[:1].isalpha()):
+        return False
+    if not _DIGITS.search(name) and all(map(_DIGITS.search, constants)):
+        return True
+    return name.islower() and not any(constant[:1].islower() for constant in constants)
 
 
 def _series(name: str) -> str:
