@@ -9,8 +9,8 @@ import pytest
 from naive import log, log_sum
 
 from worldsum.factors.graph import FactorGraph, GraphBuilder
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact import gradients, groups
-from worldsum.inference.exact.execution import Findings
 from worldsum.inference.exact.gradients import ReversePass
 from worldsum.runtime.budget import Budget
 

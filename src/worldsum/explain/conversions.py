@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, product
+from itertools import count, product, starmap
 from numbers import Real
 from typing import NamedTuple
 
@@ -94,11 +94,7 @@ def _network_tables(net: BayesNet) -> tuple[list[int], list[_Table]]:
             conditional.lower(builder, net._parents[node], node)
         else:
             whole.append(_Table(tables.scopes[node], tables.numbers(node)))
-    links = zip(builder._scopes[1:], builder._tables[1:])
-    sizes = builder.sizes
-    return sizes, whole + [
-        _Table(scope, flat.reshape([sizes[variable] for variable in scope])) for scope, flat in links
-    ]
+    return builder.sizes, [*whole, *starmap(_Table, builder.added())]
 
 
 def _ground_tables(model: Model) -> tuple[list[int], list[_Table]]:

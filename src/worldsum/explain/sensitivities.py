@@ -84,7 +84,7 @@ def _weight_slopes(question: Question, answer: Probability, budget: Budget) -> d
         width, factors = scopes.shape[1], []
         for scope in map(tuple, scopes.tolist()):
             if scope not in probes:
-                probes[scope] = len(base) + len(builder._scopes)
+                probes[scope] = builder.count
                 builder.add(scope, ones(2**width))
             factors.append(probes[scope])
         true = np.flatnonzero(truth(shape, dict(enumerate(np.indices([2] * width).reshape(width, -1)))))

@@ -137,6 +137,16 @@ class GraphBuilder:
         if base is None:
             self.add((), np.ones(1))
 
+    @property
+    def count(self) -> int:
+        """Of the factors so far, which is the number of the next."""
+        return len(self._scopes) + (len(self._base) if self._base else 0)
+
+    def added(self) -> list[tuple[Sequence[int], Floats]]:
+        """The scope and the table of each factor that `add` was given."""
+        factors = list(zip(self._scopes, self._tables))[0 if self._base else 1 :]
+        return [(scope, flat.reshape([self.sizes[variable] for variable in scope])) for scope, flat in factors]
+
     def add_variable(self, size: int) -> int:
         self.sizes.append(size)
         self._has_constants |= size == 1

@@ -20,7 +20,7 @@ def decide(budget: Budget, exact: Callable[[], Answer], estimate: Callable[[Budg
     That splits the graph into components, and still answers the narrow ones exactly.
     """
     started = clock()
-    if budget.method in ("auto", "exact"):
+    if budget.tries_exact:
         try:
             return exact()
         except TooLarge:

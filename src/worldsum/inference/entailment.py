@@ -10,7 +10,7 @@ import numpy as np
 
 from worldsum.errors import ImpossibleEvidence
 from worldsum.factors.graph import FactorGraph
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.logic.cores import core
 from worldsum.logic.sat import cheapest, solve
 from worldsum.runtime.arrays import Ints, States, starts_of

@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from worldsum.logic.propositions import Proposition, Test, factors_of, sizes_in
+from worldsum.runtime.arrays import Floats, Ints, States
 
 Weights = tuple[int, tuple[float, ...]]
+
+NO_STARTS, NO_WEIGHTS = np.zeros(0, np.int64), np.zeros((0, 1))
 
 
 class Evidence(NamedTuple):
@@ -36,6 +41,18 @@ class Evidence(NamedTuple):
 
 
 NO_EVIDENCE = Evidence({})
+
+
+class Findings(NamedTuple):
+    """Evidence on single variables, a column for each row of data."""
+
+    states: States  # (variables, rows), with -1 where unobserved
+    weight_starts: Ints = NO_STARTS  # each variable's first row of `weights` or -1; may be empty
+    weights: Floats = NO_WEIGHTS
+
+    def columns(self, chosen: Ints) -> Findings:
+        weights = np.take(self.weights, chosen, axis=1) if len(self.weights) else self.weights
+        return Findings(np.take(self.states, chosen, axis=1), self.weight_starts, weights)
 
 
 def evidence_from(propositions: Iterable[Proposition]) -> Evidence:

@@ -13,7 +13,7 @@ import numpy as np
 from worldsum.errors import ImpossibleEvidence
 from worldsum.factors.graph import FactorGraph, Scopes
 from worldsum.factors.parts import offset_in
-from worldsum.inference.exact.execution import Results, results_of
+from worldsum.inference.exact.results import Results, results_of
 from worldsum.runtime.arrays import Flags, Floats, Ints, States, spans_of, starts_of
 from worldsum.runtime.kernel import kernel
 

@@ -13,11 +13,12 @@ from worldsum.errors import Error, unknown
 from worldsum.factors.graph import FactorGraph, GraphBuilder
 from worldsum.inference import approximate
 from worldsum.inference.choice import decide
-from worldsum.inference.evidence import Evidence, Weights, evidence_from
+from worldsum.inference.evidence import Evidence, Findings, Weights, evidence_from
 from worldsum.inference.exact.engine import Engine
-from worldsum.inference.exact.execution import Findings, QuickRun, Results, gathered
 from worldsum.inference.exact.plans import OPERATION_SECONDS
+from worldsum.inference.exact.results import Results, gathered
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PROBABILITIES, TINY
+from worldsum.inference.exact.running import QuickRun
 from worldsum.inference.exact.simplify import WANTED
 from worldsum.inference.outcomes import EXACT, Best, Total, joined_methods
 from worldsum.logic.propositions import IS_TRUE, Proposition, Test, factors_of
@@ -132,7 +133,7 @@ class Reasoner:
 
     def _quick(self, variable: int | None, evidence: Evidence, budget: Budget) -> QuickRun | None:
         """The short way to one marginal or all, for a small graph under plain evidence."""
-        if evidence.weights or evidence.constraints or budget.memory or budget.method not in ("auto", "exact"):
+        if evidence.weights or evidence.constraints or budget.memory or not budget.tries_exact:
             return None
         try:
             return self._quick_runs[variable]
@@ -202,7 +203,7 @@ class Reasoner:
             )
             return results.possible(), places
 
-        is_large = len(wanted) >= _MANY_WANTED and budget.method in ("auto", "exact")
+        is_large = len(wanted) >= _MANY_WANTED and budget.tries_exact
         if not is_large or len(findings.weights) or engine.planner.general(WANTED, budget):
             return planned(wanted)
         from worldsum.inference.lone import with_lone_apart
@@ -245,7 +246,7 @@ class Reasoner:
 
         engine, findings, _ = self.problem(evidence)
         budget.check_fits(
-            count * ((5 if budget.method in ("auto", "exact") else 30) * len(findings.states) + 40),
+            count * ((5 if budget.tries_exact else 30) * len(findings.states) + 40),
             f"{count:,} samples need",
             "draw fewer at a time",
         )
@@ -294,6 +295,6 @@ def rows_of(engine: Engine, findings: Findings, wanted: list[int], budget: Budge
 
 
 def only_exact(budget: Budget, what: str) -> Budget:
-    if budget.method not in ("auto", "exact"):
+    if not budget.tries_exact:
         raise Error(f"{what} is only found exactly, so it takes no method='{budget.method}'")
     return budget._replace(method="exact")

@@ -10,7 +10,7 @@ import numpy as np
 
 from worldsum.errors import Error, ImpossibleEvidence
 from worldsum.formats.rows import row_batches, tables_in
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.rows import distinct_rows
 from worldsum.models.discovery import find_column, named_columns
 from worldsum.models.findings import FindingsReader, spans_of_rows

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from worldsum.errors import Error
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.learning.cases import Cases, joined, merged
 from worldsum.learning.tables import Tables
 from worldsum.runtime.arrays import Flags, Floats

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from worldsum.errors import UnknownName, listing, unknown
-from worldsum.inference.exact.execution import Results
+from worldsum.inference.exact.results import Results
 from worldsum.inference.exact.run import TINY
 from worldsum.inference.outcomes import EXACT, Best
 from worldsum.models.numeric import Answer, Probability, error_or_nan, probability
 from worldsum.models.states import State, States
+from worldsum.models.views import ReadOnly
 from worldsum.models.vocabulary import find_name
 from worldsum.runtime.arrays import Floats, Ints, spans_of
 from worldsum.runtime.budget import format_bytes, format_seconds
@@ -200,35 +201,26 @@ class Joint(_Chances[tuple[State, ...], Probability]):
         )
 
 
-class World(_Table[str, State]):
+class World(_Table[str, State], ReadOnly[str, State]):
     """A state for each variable."""
 
-    def __init__(self, states: Mapping[str, State]) -> None:
-        self._states = states
-
     def __getitem__(self, name: str) -> State:
-        found = find_name(self._states, name)
+        found = find_name(self._mapping, name)
         if found is None:
-            raise unknown("variable", name, self._states)
-        return self._states[found]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._states)
-
-    def __len__(self) -> int:
-        return len(self._states)
+            raise unknown("variable", name, self._mapping)
+        return self._mapping[found]
 
     def to_alchemy(self) -> str:
         """Alchemy's results: a line such as `Smokes(Bob) 1` for each atom that the facts leave unknown."""
         from worldsum.models.relations import alchemy_results
 
-        return alchemy_results(self._states, np.array(list(self._states.values()), bool))
+        return alchemy_results(self._mapping, np.array(list(self._mapping.values()), bool))
 
     def to_frame(self, backend: str = "pandas", predicate: str | None = None) -> Any:
         """A row for each atom of a predicate, with a column for each argument and one for its truth."""
         from worldsum.models.relations import relation
 
-        return relation(self._states, predicate, {"truth": np.array(list(self._states.values()), bool)}, backend)
+        return relation(self._mapping, predicate, {"truth": np.array(list(self._mapping.values()), bool)}, backend)
 
 
 class BestWorld(World):

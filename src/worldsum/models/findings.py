@@ -7,7 +7,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.models.columns import Cells, LikelihoodColumns, StateColumn, match_columns
 from worldsum.models.frames import RowReader, Rows
 from worldsum.models.model import Model

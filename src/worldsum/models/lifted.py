@@ -15,7 +15,7 @@ from worldsum.grounding.rows import Codes, unpack
 from worldsum.grounding.theory import Theory
 from worldsum.grounding.typed import Typed
 from worldsum.inference.evidence import Evidence, evidence_from
-from worldsum.inference.exact.execution import results_of
+from worldsum.inference.exact.results import results_of
 from worldsum.inference.lifted.census import KNOWN, Census
 from worldsum.inference.lifted.counting import log_sum
 from worldsum.inference.lifted.program import NotLiftable, Program, leaves

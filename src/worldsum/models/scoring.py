@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from worldsum.errors import Error, TooLarge, unknown
-from worldsum.inference.exact.execution import Results
+from worldsum.inference.exact.results import Results
 from worldsum.inference.exact.run import MANTISSA
 from worldsum.inference.reasoner import only_exact, rows_of
 from worldsum.logic.propositions import Proposition
@@ -134,7 +134,7 @@ class Scorer(FindingsReader):
     def fix_columns(self) -> None:
         """Decide now whether there will be errors, for parts that must all have the same columns."""
         budget = self._budget
-        self.has_errors = budget.method not in ("auto", "exact")
+        self.has_errors = not budget.tries_exact
         if budget.method == "auto":
             engine, findings, _ = self._model._reasoner.problem(self._evidence, list(self._formulas.values()))
             # Evidence may fall on any variable, so none can be left out of the plan.

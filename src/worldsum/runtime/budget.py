@@ -38,6 +38,10 @@ class Budget(NamedTuple):
     executor: Any = None  # a Dask client or a concurrent.futures executor
     held: int = 0  # bytes of `memory` that the call has filled already
 
+    @property
+    def tries_exact(self) -> bool:
+        return self.method in ("auto", "exact")
+
     def total_bytes(self) -> int:
         return _free_memory() // 2 if self.memory is None else self.memory
 

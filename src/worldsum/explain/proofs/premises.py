@@ -34,7 +34,6 @@ class Premises:
 
     def __init__(self, base: FactorGraph | None = None) -> None:
         self.builder = GraphBuilder(base=base)
-        self._first = len(base) if base else 0
         self._numbers: dict[Premise, int] = {}
         # For each factor: its premise, its case (-1 if each of its zeros is one), and how to word that.
         self._owners: dict[int, tuple[int, int, Describe | None]] = {}
@@ -45,11 +44,11 @@ class Premises:
 
     def add(self, premise: Premise | None, proposition: Proposition, describe: Describe | None = None) -> None:
         """One case of a premise. With None, something that holds whatever the premises."""
-        start = self._first + len(self.builder._scopes)
+        start = self.builder.count
         require(self.builder, proposition)
         if premise:
             owner = self._numbers.setdefault(premise, len(self._numbers)), start, describe
-            self._owners |= dict.fromkeys(range(start, self._first + len(self.builder._scopes)), owner)
+            self._owners |= dict.fromkeys(range(start, self.builder.count), owner)
 
     def conflict(self, seconds: float) -> tuple[Premise, ...] | None:
         """First the premises are made minimal, and then their cases."""

@@ -7,11 +7,13 @@ import math
 import numpy as np
 
 from worldsum.inference.approximate.wide import Uses, Wide, rounding
-from worldsum.inference.exact.execution import Findings, Results, Run
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.plans import Plan, Task, make_plan
+from worldsum.inference.exact.results import Results
+from worldsum.inference.exact.running import Run
 from worldsum.inference.exact.search import Search, first_tree
 from worldsum.inference.exact.simplify import FIXED, MAXIMISED, select_leaves
-from worldsum.inference.exact.walk import choose_ranked, draw_world
+from worldsum.inference.exact.walk import complete_batch
 from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints, States
 from worldsum.runtime.kernel import kernel
 from worldsum.runtime.tasks import checkpoint
@@ -104,16 +106,11 @@ class Blocks:
         run = Run(self._wide.graph, plan, Findings(held[:, None]))
         arena, logs = run.one_row(self._budget)
         log_total = Results(run.results).log_totals().item()
-        scopes, tables, choices = plan.program.scopes, plan.program.tables, plan.program.choices.reshape(-1, 3)
-        if log_total > -math.inf and random is None:
-            ranks, regrets = np.zeros(len(choices), np.int64), np.empty(len(choices))
-            choose_ranked.sized(100 * len(choices))(
-                scopes, tables, choices, arena, logs, ranks, world[:, None], regrets
-            )
-        elif log_total > -math.inf and random is not None:
-            draw_world.sized(100 * len(choices))(
-                scopes, tables, choices, arena, logs, random.random(len(choices)), world[:, None]
-            )
+        program, choices = plan.program, plan.program.choices.reshape(-1, 3)
+        if log_total > -math.inf:
+            uniforms = random.random((len(choices), 1)) if random else np.empty((0, 0))
+            complete = complete_batch.sized(100 * len(choices))
+            complete(program.scopes, program.tables, choices, arena, logs, uniforms, world[:, None], 0, 1)
         return log_total
 
 

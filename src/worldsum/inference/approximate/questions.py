@@ -15,8 +15,9 @@ from worldsum.inference.approximate.split import Part, Split
 from worldsum.inference.approximate.sums import draw_worlds, estimate_marginals, estimate_total
 from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.choice import decide
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import Engine
-from worldsum.inference.exact.execution import Findings, Results, results_of
+from worldsum.inference.exact.results import Results, results_of
 from worldsum.inference.exact.rows import distinct_rows
 from worldsum.inference.exact.run import PROBABILITIES
 from worldsum.inference.exact.worlds import best_worlds

@@ -14,8 +14,8 @@ from worldsum.factors.graph import FactorGraph, GraphBuilder
 from worldsum.factors.groups import components
 from worldsum.factors.parts import subgraph
 from worldsum.inference.approximate.wide import check_fits
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import Engine, with_evidence
-from worldsum.inference.exact.execution import Findings
 from worldsum.inference.exact.plans import Task
 from worldsum.runtime.arrays import Bytes, Ints
 from worldsum.runtime.budget import Budget

@@ -14,7 +14,7 @@ import numpy as np
 from worldsum.errors import ImpossibleEvidence
 from worldsum.factors.graph import FactorGraph, Scopes
 from worldsum.inference.approximate import logs
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.simplify import Leaves, select_leaves
 from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints, States, starts_of
 from worldsum.runtime.budget import Budget

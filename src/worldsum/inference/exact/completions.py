@@ -8,11 +8,12 @@ from contextlib import suppress
 import numpy as np
 
 from worldsum.errors import ImpossibleEvidence
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import Engine
-from worldsum.inference.exact.execution import Findings, Run
 from worldsum.inference.exact.groups import row_groups
 from worldsum.inference.exact.plans import Plan, Task
 from worldsum.inference.exact.run import MANTISSA
+from worldsum.inference.exact.running import Run
 from worldsum.inference.exact.simplify import WEIGHTED
 from worldsum.inference.exact.walk import complete_batch
 from worldsum.inference.exact.worlds import best_worlds, sample_worlds

@@ -11,9 +11,11 @@ import numpy as np
 
 from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph
-from worldsum.inference.exact.execution import Findings, Results, execute, gathered
+from worldsum.inference.evidence import Findings
+from worldsum.inference.exact.execution import execute
 from worldsum.inference.exact.planner import Costly, Planner
 from worldsum.inference.exact.plans import OPERATION_SECONDS, Plan, Task
+from worldsum.inference.exact.results import Results, gathered
 from worldsum.inference.exact.simplify import FIXED, JOINT, MAXIMISED, WANTED, WEIGHTED
 from worldsum.runtime.arrays import Bytes, Ints, starts_of
 from worldsum.runtime.budget import Budget

@@ -1,94 +1,26 @@
-"""Runs a plan: over rows and slices, on threads, in turns short enough for Ctrl-C.
-
-How work is cut up never depends on the number of threads in a way that changes a sum's order, so
-neither does any digit of an answer.
-"""
+"""Runs a plan over its slices and rows, here or on a cluster."""
 
 from __future__ import annotations
 
 import math
-import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from worldsum.errors import ImpossibleEvidence, TooLarge
 from worldsum.factors.graph import FactorGraph
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.plans import Plan
-from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, PREPARE, PROBABILITIES, TINY, WHOLE, run
+from worldsum.inference.exact.results import Results, merged
+from worldsum.inference.exact.running import Run
 from worldsum.inference.exact.slicing import WORTH_SENDING, spread
-from worldsum.inference.exact.steps import BLOCKS, KIND, MAX, SUM
-from worldsum.inference.outcomes import EXACT
-from worldsum.runtime.arrays import Floats, Ints, States
-from worldsum.runtime.budget import Budget, format_seconds
-from worldsum.runtime.kernel import clock
-from worldsum.runtime.progress import report
+from worldsum.runtime.arrays import Floats
+from worldsum.runtime.budget import Budget
 from worldsum.runtime.resident import Held
 from worldsum.runtime.tasks import checkpoint, run_tasks
 
-# Amounts of work, in operations.
-_WORTH_THREADS = 2.0**19
-_WORTH_SHARING = 2.0**20  # of one step
-_TURN = 2.0**23
-_LONGEST_TASK = 2.0**25
-
-_KEPT_ARENA_CELLS = 2**24
 _SLICES_AT_ONCE = 256
 _SLICE_BYTES_AT_ONCE = 32_000_000
-_NO_STARTS, _NO_WEIGHTS = np.zeros(0, np.int64), np.zeros((0, 1))
-_thread = threading.local()
-
-
-class Findings(NamedTuple):
-    """Evidence on single variables, a column for each row of data."""
-
-    states: States  # (variables, rows), with -1 where unobserved
-    weight_starts: Ints = _NO_STARTS  # each variable's first row of `weights` or -1; may be empty
-    weights: Floats = _NO_WEIGHTS
-
-    def columns(self, chosen: Ints) -> Findings:
-        weights = np.take(self.weights, chosen, axis=1) if len(self.weights) else self.weights
-        return Findings(np.take(self.states, chosen, axis=1), self.weight_starts, weights)
-
-
-class Results(NamedTuple):
-    """What a run reports, a column for each row of data."""
-
-    cells: Floats
-    errors: Floats | None = None  # of the probabilities, if any is an estimate; NaN where there is none
-    method: str = EXACT
-
-    def possible(self) -> Results:
-        if self.cells.item(MANTISSA, 0) == 0:
-            raise ImpossibleEvidence
-        return self
-
-    @property
-    def probabilities(self) -> Floats:
-        return self.cells[PROBABILITIES : len(self.cells) // 2 + 1]
-
-    def logs(self) -> Floats:
-        """Logs of the probabilities, right even where those underflow."""
-        logs = self.cells[len(self.cells) // 2 + 1 :].copy()
-        return np.log(self.probabilities, out=logs, where=self.probabilities >= TINY)
-
-    def tiny_log(self, cell: int) -> float:
-        """The log of one of the first row's probabilities that is below TINY."""
-        return self.cells.item(len(self.cells) // 2 + 1 + cell, 0)
-
-    def log_totals(self) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(self.cells[MANTISSA]) + self.cells[LOG_SCALE]
-
-
-def results_of(probabilities: Floats, logs: Floats, errors: Floats | None = None, method: str = EXACT) -> Results:
-    """One row whose evidence is possible, with no total."""
-    return Results(
-        np.concatenate([[1.0, 0.0], probabilities, logs])[:, None], None if errors is None else errors[:, None], method
-    )
 
 
 def execute(graph: FactorGraph, plan: Plan, findings: Findings, budget: Budget) -> Results:
@@ -102,13 +34,13 @@ def execute(graph: FactorGraph, plan: Plan, findings: Findings, budget: Budget) 
     # Merging holds a few copies of each slice's probabilities and logs.
     slice_bytes = 80 * plan.program.places.item(-1) + findings.states.nbytes + findings.weights.nbytes
     at_once = max(1, min(_SLICES_AT_ONCE, min(_SLICE_BYTES_AT_ONCE, budget.table_bytes()) // max(slice_bytes, 1)))
-    merged = None
+    so_far = None
     for slices in slices_of(plan, findings, at_once):
         checkpoint()
         results = all_rows(slices)
-        merged = _merge(Results(results if merged is None else np.hstack([merged.cells, results])))
-    assert merged is not None
-    return merged
+        so_far = merged(Results(results if so_far is None else np.hstack([so_far.cells, results])))
+    assert so_far is not None
+    return so_far
 
 
 def _all_rows(graph: FactorGraph, shared: Held[Plan], budget: Budget, findings: Findings) -> Floats:
@@ -130,176 +62,3 @@ def slices_of(plan: Plan, findings: Findings, at_once: int = _SLICES_AT_ONCE) ->
         if plan.sliced:
             slices.states[list(plan.sliced)] = np.unravel_index(numbers, tuple(sizes))
         yield slices
-
-
-def _merge(parts: Results) -> Results:
-    """The results for the union of disjoint sets of worlds."""
-    log_totals = parts.log_totals()
-    peak = log_totals.max()
-    if peak == -np.inf:
-        return Results(parts.cells[:, :1])
-    shares = np.exp(log_totals - peak)
-    total = shares.sum()
-    logs = np.logaddexp.reduce(parts.logs() + (log_totals - peak - math.log(total)), axis=1)
-    probabilities = np.minimum((parts.probabilities * shares).sum(axis=1) / total, 1.0)
-    return Results(np.concatenate([[total, peak], probabilities, logs])[:, None])
-
-
-def gathered(parts: list[Results], order: Ints) -> Results:
-    """The probabilities of several results for the same evidence, end to end and then put in `order`."""
-    probabilities = np.concatenate([part.probabilities for part in parts])[order]
-    logs = np.concatenate([part.logs() for part in parts])[order]
-    return Results(np.concatenate([parts[0].cells[:PROBABILITIES], probabilities, logs]))
-
-
-def _arena(cells: int) -> Floats:
-    """This thread's scratch space. It is kept, since fresh pages cost more than the sums done in them."""
-    arena: Floats | None = getattr(_thread, "arena", None)
-    if arena is None or len(arena) < cells:
-        _thread.arena = arena = None
-        block = np.empty(cells + 8)
-        arena = block[-block.ctypes.data % 64 // 8 :]
-        if cells <= _KEPT_ARENA_CELLS:
-            _thread.arena = arena
-    return arena
-
-
-class QuickRun:
-    """A short general plan with all but the states bound in advance, since Python would take most of its time."""
-
-    def __init__(self, graph: FactorGraph, plan: Plan) -> None:
-        program = plan.program
-        self.places, self._work, self._cells = program.places, plan.work, program.arena_cells
-        self._fixed = (program.steps, program.tables, program.offsets, graph.values, graph.ranges, False)
-        self._unobserved = np.full((len(graph.sizes), 1), -1, np.int32)
-        self._shape = (PROBABILITIES + 2 * program.places.item(-1), 1)
-
-    @staticmethod
-    def suits(graph: FactorGraph, plan: Plan) -> bool:
-        return plan.work < _WORTH_THREADS and graph.extreme_logs is None
-
-    def __call__(self, observed: Mapping[int, int]) -> Floats | None:
-        """The cells of the results; None if they need logs, or the evidence is impossible."""
-        states, cells = self._unobserved.copy(), np.empty(self._shape)
-        for variable, state in observed.items():
-            states[variable, 0] = state
-        unsafe = run.sized(self._work)(
-            *self._fixed, states, _NO_STARTS, _NO_WEIGHTS, _arena(self._cells), cells, (0, 1, 1), WHOLE
-        )
-        return cells if unsafe < 0 and cells.item(MANTISSA) else None
-
-
-class Run:
-    """A program and the rows that it is run on."""
-
-    def __init__(self, graph: FactorGraph, plan: Plan, findings: Findings) -> None:
-        self._graph, self._program, self._batch, self._findings = graph, plan.program, plan.batch, findings
-        self._slices = plan.slices
-        self._rows = findings.states.shape[1]
-        self._work = plan.program.work.item(-1)
-        self._kernel = run.sized(min(self._work * self._rows, _TURN))
-        self.results = np.empty((PROBABILITIES + 2 * plan.program.places.item(-1), self._rows))
-
-    def all_rows(self, budget: Budget) -> Floats:
-        rows, batch, cells = self._rows, self._batch, self._program.arena_cells
-        if self._work * rows < _WORTH_THREADS * batch:
-            self._rows_between(0, rows)
-            return self.results
-        self._start_clock(budget)
-        threads = budget.workers()
-        side_by_side = threads
-        while side_by_side > 1 and not budget.holds(8 * cells * side_by_side):
-            side_by_side -= 1
-        if rows > batch and self._work <= _LONGEST_TASK and (side_by_side > 1 or self._work < _TURN):
-            span = batch * math.ceil(4 * _WORTH_THREADS / self._work)
-
-            def task(first: int) -> None:
-                self._reach(first)
-                self._rows_between(first, min(first + span, rows))
-
-            run_tasks(task, range(0, rows, span), side_by_side)
-        else:
-            arena = _arena(cells)
-            for row in range(0, rows, batch):
-                self._in_turns(row, arena, threads)
-        return self.results
-
-    def one_row(self, budget: Budget, row: int = 0) -> tuple[Floats, bool]:
-        """Run the batch that starts at `row`.
-
-        Returns the tables, valid until this thread's next run, and whether they hold logs.
-        """
-        arena = _arena(self._program.arena_cells)
-        if self._work < _WORTH_THREADS:
-            return arena, self._rows_between(row, min(row + self._batch, self._rows))
-        self._start_clock(budget)
-        return arena, self._in_turns(row, arena, budget.workers())
-
-    def _start_clock(self, budget: Budget) -> None:
-        self._started, self._allowed = clock(), budget.seconds * self._rows / self._slices
-
-    def _reach(self, rows_done: float) -> None:
-        """Sums in logs, or on a busy machine, are slower than planned. Stop early if they cannot end in time."""
-        checkpoint()
-        report("Summing", rows_done, self._rows)
-        elapsed = clock() - self._started
-        if elapsed > max(self._allowed / 5, 0.05) and elapsed * self._rows > self._allowed * (
-            rows_done + self._batch * _TURN / max(self._work, _TURN)
-        ):
-            seconds = format_seconds(self._allowed * self._slices / self._rows)
-            raise TooLarge(
-                f"at its pace so far, the exact answer would take more than the {seconds} allowed; raise `seconds`"
-            )
-
-    def _call(
-        self, steps: Ints, logs: bool, arena: Floats, first: int, last: int, blocks: tuple[int, int] = WHOLE
-    ) -> int:
-        graph, program = self._graph, self._program
-        values = graph.log_values if logs else graph.values
-        return self._kernel(
-            steps, program.tables, program.offsets, values, graph.ranges, logs,
-            *self._findings, arena, self.results, (first, last, self._batch), blocks,
-        )  # fmt: skip
-
-    def _rows_between(self, first: int, last: int) -> bool:
-        """Returns whether any needed logs."""
-        steps, arena = self._program.steps, _arena(self._program.arena_cells)
-        if self._graph.extreme_logs is not None:
-            self._call(steps, True, arena, first, last)
-            return True
-        logs = False
-        while (unsafe := self._call(steps, False, arena, first, last)) >= 0:
-            first, logs = min(unsafe + self._batch, last), True
-            self._call(steps, True, arena, unsafe, first)
-        return logs
-
-    def _in_turns(self, row: int, arena: Floats, threads: int) -> bool:
-        """Run one batch, sharing its large steps among threads. Returns whether it needed logs."""
-        last = min(row + self._batch, self._rows)
-
-        def attempt(logs: bool) -> bool:
-            return self._each_turn(
-                lambda steps, blocks: self._call(steps, logs, arena, row, last, blocks) < 0, row, threads
-            )
-
-        if self._graph.extreme_logs is None and attempt(logs=False):
-            return False
-        return attempt(logs=True)
-
-    def _each_turn(self, call: Callable[[Ints, tuple[int, int]], bool], row: int, threads: int) -> bool:
-        steps, work = self._program.steps, self._program.work
-        costly = (work[1:] - work[:-1] >= (_WORTH_SHARING if threads > 1 else _TURN)).nonzero()[0] + 1
-        large = {step for step in costly.tolist() if steps[step, KIND] in (SUM, MAX) and steps[step, BLOCKS] > 1}
-        turns = np.floor(work / _TURN)
-        pauses = ((turns[1:] > turns[:-1]).nonzero()[0] + 2).tolist()
-        for first, last in pairwise(sorted({0, len(steps), *pauses, *large, *(step + 1 for step in large)})):
-            self._reach(row + work.item(first) / self._work)
-            turn = steps[first:last]
-            if not call(turn, PREPARE if first in large else WHOLE):
-                return False
-            if first in large:
-                blocks = turn.item(0, BLOCKS)
-                count = min(blocks, threads * math.ceil((work[first] - work[first - 1]) / _TURN / threads))
-                pieces = [(blocks * piece // count, blocks * (piece + 1) // count) for piece in range(count)]
-                run_tasks(partial(call, turn), pieces, threads)
-        return True

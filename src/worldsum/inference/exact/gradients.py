@@ -19,12 +19,15 @@ from typing import NamedTuple
 import numpy as np
 
 from worldsum.factors.graph import FactorGraph
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import with_evidence
-from worldsum.inference.exact.execution import Findings, Results, Run, execute, slices_of
+from worldsum.inference.exact.execution import execute, slices_of
 from worldsum.inference.exact.groups import Group, row_groups
 from worldsum.inference.exact.planner import Planner
 from worldsum.inference.exact.plans import Plan, Task
+from worldsum.inference.exact.results import Results
 from worldsum.inference.exact.run import LOG_SCALE, MANTISSA, SCALE, outer_offsets
+from worldsum.inference.exact.running import Run
 from worldsum.inference.exact.steps import AT, BLOCKS, HEADER, KEPT, KIND, LOAD, OFFSETS, OUT, OUTER, ROWS, Y
 from worldsum.runtime.arrays import Floats, Ints, SmallInts, States
 from worldsum.runtime.budget import Budget

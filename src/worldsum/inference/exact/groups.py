@@ -14,8 +14,8 @@ import numpy as np
 
 from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import Part, with_evidence
-from worldsum.inference.exact.execution import Findings
 from worldsum.inference.exact.planner import Costly, Planner
 from worldsum.inference.exact.plans import Plan, Task, make_plan
 from worldsum.inference.exact.tree import memory_by_variable

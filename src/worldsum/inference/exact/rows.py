@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 
 from worldsum.errors import TooLarge
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import Engine, Part, with_evidence
-from worldsum.inference.exact.execution import Findings, Results, execute
+from worldsum.inference.exact.execution import execute
 from worldsum.inference.exact.groups import batched, row_groups
 from worldsum.inference.exact.planner import Costly
+from worldsum.inference.exact.results import Results
 from worldsum.inference.exact.slicing import WORTH_SENDING
 from worldsum.runtime.arrays import Floats, Ints
 from worldsum.runtime.budget import Budget

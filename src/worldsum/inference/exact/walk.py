@@ -29,8 +29,9 @@ def choose_ranked(
     for choice in range(len(choices)):
         x, y, removed = choices[choice, 0], choices[choice, 1], choices[choice, 2]
         options = _options(scopes, x, removed)
-        x_at, x_stride = _option_entries(scopes, tables, x, removed, options, world)
-        y_at, y_stride = _option_entries(scopes, tables, y, removed, options, world)
+        x_stride, y_stride = tables[x, CELLS] // options, tables[y, CELLS] // options
+        x_at = tables[x, AT] + _offset(scopes, x, removed, world, 0)
+        y_at = tables[y, AT] + _offset(scopes, y, removed, world, 0)
         taken, taken_weight, following, weight = -1, np.inf, -1, np.inf
         for _ in range(ranks[choice] + 2):
             taken, taken_weight, weight = following, weight, zero
@@ -42,21 +43,6 @@ def choose_ranked(
         regrets[choice] = np.inf
         if weight > zero:
             regrets[choice] = taken_weight - weight if logs else math.log(taken_weight) - math.log(weight)
-
-
-@kernel
-def draw_world(
-    scopes: Scopes, tables: Ints, choices: Ints, arena: Floats, logs: bool, uniforms: Floats, world: States
-) -> None:
-    """Draw every choice of one world."""
-    for choice in range(len(choices)):
-        x, y, removed = choices[choice, 0], choices[choice, 1], choices[choice, 2]
-        options = _options(scopes, x, removed)
-        x_at, x_stride = _option_entries(scopes, tables, x, removed, options, world)
-        y_at, y_stride = _option_entries(scopes, tables, y, removed, options, world)
-        cumulative = floats(options, 0.0)
-        _accumulate(arena, x_at, x_stride, arena, y_at, y_stride, logs, cumulative)
-        _assign(scopes, x, removed, _option_at(cumulative, uniforms[choice]), world, 0)
 
 
 @kernel
@@ -167,14 +153,6 @@ def draw_children(scope: Ints, sizes: Ints, cumulative: Floats, uniforms: Floats
         for option in range(size - 1):
             state += cumulative[unsigned(row * size + option)] < threshold
         worlds[child, world] = state
-
-
-@inner
-def _option_entries(
-    scopes: Scopes, tables: Ints, table: int, removed: int, options: int, world: States
-) -> tuple[int, int]:
-    """Where in the arena a table has the first option for this world, and how far apart the options lie."""
-    return tables[table, AT] + _offset(scopes, table, removed, world, 0), tables[table, CELLS] // options
 
 
 @inner

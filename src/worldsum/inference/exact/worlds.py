@@ -11,9 +11,12 @@ from itertools import islice
 import numpy as np
 
 from worldsum.errors import ImpossibleEvidence, TooLarge
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import Engine
-from worldsum.inference.exact.execution import Findings, Results, Run, slices_of
+from worldsum.inference.exact.execution import slices_of
 from worldsum.inference.exact.plans import OPERATION_SECONDS, Plan
+from worldsum.inference.exact.results import Results
+from worldsum.inference.exact.running import Run
 from worldsum.inference.exact.simplify import MAXIMISED
 from worldsum.inference.exact.steps import AT, CELLS
 from worldsum.inference.exact.walk import choose_ranked, draw, draw_children, locate

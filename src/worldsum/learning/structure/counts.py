@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.learning.cases import merged
 from worldsum.runtime.arrays import Floats, Ints, SmallInts, States, starts_of
 from worldsum.runtime.kernel import floats, helper, inner, ints, unsigned

@@ -12,7 +12,7 @@ import numpy as np
 
 from worldsum.errors import Error, TooLarge
 from worldsum.formats.rows import whole_table
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.learning.cases import Cases, RowWeights, spans_in
 from worldsum.models.discovery import find_column, find_states, named_columns
 from worldsum.models.frames import Coded, Rows

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.completions import complete_rows
-from worldsum.inference.exact.execution import Findings
 from worldsum.learning.fitting import fit_tables
 from worldsum.learning.settings import PRIOR, Settings
 from worldsum.learning.structure.climbing import climb

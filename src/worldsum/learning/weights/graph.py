@@ -13,7 +13,7 @@ from worldsum.factors.graph import FactorGraph, GraphBuilder, Scopes
 from worldsum.grounding.assembly import Assembly
 from worldsum.grounding.lowering import add_exclusion
 from worldsum.grounding.rows import distinct
-from worldsum.inference.exact.execution import Findings
+from worldsum.inference.evidence import Findings
 from worldsum.learning.weights.examples import Example
 from worldsum.learning.weights.features import BROKEN, Features, Formulas
 from worldsum.logic.propositions import IS_TRUE, Test, renamed
