@@ -1,5 +1,6 @@
 """Models wide enough for special plans, threads and slices, against the enumeration of their worlds."""
 
+import copy
 import functools
 import itertools
 import random
@@ -43,12 +44,16 @@ def dense(name):
     return random_models.markov_net(rng, states, scopes, style)
 
 
+def unused(name):
+    """A model's plans improve as it is used, and a copy has none yet."""
+    return copy.copy(dense(name).model)
+
+
 @functools.cache
 def tight_memory(name):
     """The first halving of the memory that cuts a plan into several slices."""
-    model = dense(name).model
-    memory = 2 * model.plan().memory
-    while model.plan(memory=memory).slices < 4:
+    memory = 2 * unused(name).plan().memory
+    while unused(name).plan(memory=memory).slices < 4:
         memory //= 2
     return memory
 
@@ -77,7 +82,7 @@ def test_threaded_steps_match_the_enumeration(question):
 
 @pytest.mark.parametrize("name", MID_SIZED)
 def test_a_sliced_plan_keeps_to_its_memory(name):
-    cost = dense(name).model.plan(memory=tight_memory(name))
+    cost = unused(name).plan(memory=tight_memory(name))
     assert cost.slices > 1
     assert cost.memory <= tight_memory(name)
 
@@ -100,10 +105,10 @@ def test_evidence_that_only_the_zeros_rule_out(name, sliced):
 @pytest.mark.parametrize("sliced", [False, True], ids=["whole", "sliced"])
 @pytest.mark.parametrize("name", ["markov-large", "markov-extreme", "bayes"])
 def test_threads_change_no_bit(name, sliced):
-    model = dense(name).model
-    rows = model.sample(6, seed=0)[["V0", "V5"]]
+    rows = unused(name).sample(6, seed=0)[["V0", "V5"]]
 
     def answers(threads):
+        model = unused(name)
         options = {"threads": threads, "memory": tight_memory(name) if sliced else None}
         best = model.top(2, **options)
         return {

@@ -35,11 +35,14 @@ QUESTIONS = [
 NAMED = ["model.joint(['v1', last], seen)", "model.independent('v1', last, ['v3'])"]
 NETWORKS = [*QUESTIONS, *NAMED, "model.predict(gaps, 'v1')", "model.log_likelihood(full)", "model.to_markov_logic()"]
 SAVED = [f"model.save(stem + '.{extension}')" for extension in ("bif", "net", "xdsl", "bifxml", "uai")]
+CREATED = [line.replace("stem", "new_stem()") for line in SAVED]
+BARE_DOT = "model.draw(bars=False, around=first_500).dot"
 BAYES = [
     "ws.BayesNet(nodes)",
     *NETWORKS,
     *SAVED,
-    "model.draw().dot",
+    *CREATED,
+    BARE_DOT,
     "model.explain(query, seen)",
     "model.sensitivity(query, seen)",
     "model.do('v9=a').prob(query)",
@@ -89,20 +92,18 @@ GROUPS = {
     "answers": ("answers, by variables", SIZES, ANSWERS),
 }
 # The lines that a group's target leaves out, and why.
-MORE_THAN_LINEAR = {
-    "model.explain(query, seen)": "asks again without each finding",
-    "model.explain(query, 'v0')": "asks a SAT solver again without each premise of the proof",
-    "model.to_pyagrum()": "waits for pyAgrum, which takes longer to add each further variable",
-}
+MORE_THAN_LINEAR = {"model.to_pyagrum()": "waits for pyAgrum, which takes longer to add each further variable"}
 # What pyAgrum has for a line of the first group, where no other benchmark compares it.
-AGRUM_LINES = {line: line.replace("model.save(stem + '", "gum.saveBN(peer, stem + '.peer") for line in SAVED} | {
+AGRUM_LINES = {
+    line: line.replace("model.save(", "gum.saveBN(peer, ").replace("'.", "'.peer.") for line in SAVED + CREATED
+} | {
     "model.most_likely(given=seen)": "lazy(peer, seen).mpe()",
     "model.joint(['v1', last], seen)": "lazy(peer, seen, 'v1', last).jointPosterior({'v1', last})",
     "model.log_z(seen)": "lazy(peer, seen).evidenceProbability()",
     "model.log_likelihood(full)": "log_likelihoods(peer, full)",
     "model.independent('v1', last, ['v3'])": "peer.isIndependent('v1', last, ['v3'])",
     "model.blanket(last)": "gum.MarkovBlanket(peer, last).nodes()",
-    "model.draw().dot": "peer.toDot()",
+    BARE_DOT: "peer.toDot()",
 }
 AGRUM_GROUPS = {"bayes": AGRUM_LINES, "markov": {"model.marginals(given=seen)": "field_marginals(peer, seen)"}}
 COMMANDS = [
@@ -158,8 +159,7 @@ def _seconds(run: Run, inputs: str, sizes: Sequence[int], lines: list[str]) -> d
 def calls(run: Run) -> list[Section]:
     note = (
         "The least processor time of a first call, planning included. The inputs are random and narrow, `seen` is "
-        "evidence, `full` is sampled rows, and `gaps` is those with a tenth of the cells empty. `explain` asks "
-        "again without each rule, until its time is up."
+        "evidence, `full` is sampled rows, and `gaps` is those with a tenth of the cells empty."
     )
     results = {inputs: _seconds(run, inputs, sizes, lines) for inputs, (_, sizes, lines) in GROUPS.items()}
     sections = [
@@ -170,8 +170,9 @@ def calls(run: Run) -> list[Section]:
 
 def _against_agrum(run: Run, ours: Mapping[str, Mapping[str, Seconds]]) -> Section:
     note = (
-        "On the same networks. Some of our calls do more: `save` writes every digit and waits for the disk, "
-        "`independent` gives the path and the reason, and `draw` works out all marginals and shows them."
+        "On the same networks. `save` writes every digit and is atomic, and waits for the disk when it replaces a "
+        "file, "
+        "as with `stem`; pyAgrum writes six digits in place. `new_stem()` names a new file each time."
     )
     header = ["Call", "Variables", "worldsum", AGRUM, "Times as fast"]
     section, ratios = Section(f"Other calls beside {AGRUM}", note, header), []

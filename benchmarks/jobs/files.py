@@ -21,6 +21,11 @@ def _seconds(run: Run, library: str, path: Path) -> float | Failure:
     return isolated("loading", "seconds", library, path, run.box, timeout=60)
 
 
+def _first_seconds(path: Path, tiny: Path) -> float | Failure:
+    results = [isolated("loading", "first_seconds", path, tiny, timeout=60) for _ in range(3)]
+    return next((result for result in results if isinstance(result, Failure)), None) or min(results)
+
+
 def _against_agrum(run: Run, title: str, note: str, paths: list[Path], goal: str) -> Section:
     section, ratios = Section(title, note, ["File", "Size", "worldsum", AGRUM, "Times as fast"]), {}
     for path in paths:
@@ -59,7 +64,10 @@ def load(run: Run) -> list[Section]:
 def growth(run: Run) -> Section:
     import worldsum as ws
 
-    note = "Chains in which each node has three states and two parents. Linear growth would show as 10x."
+    note = (
+        "Chains in which each node has three states and two parents. The quickest of three loads, each in a new "
+        "process. Linear growth would show as 10x."
+    )
     header = ["Format", *(f"{count:,} nodes" for count in CHAIN_NODES), "Large over small"]
     section, rng, worst = Section("Loading larger files", note, header), np.random.default_rng(1), 0.0
 
@@ -68,10 +76,10 @@ def growth(run: Run) -> Section:
         tables = [rng.dirichlet([1] * 3, [3] * len(its)) for its in parents]
         return ws.BayesNet(ws.CPT(f"n{node}", *its, ["a", "b", "c"]) for node, its in enumerate(zip(tables, parents)))
 
-    nets = [chain(count) for count in CHAIN_NODES]
+    nets = [chain(count) for count in (3, *CHAIN_NODES)]
     for extension in [".bif", *SHARED_FORMATS, ".uai", ".json"]:
-        paths = [_saved(net, run.scratch / f"chain{len(net.variables)}{extension}") for net in nets]
-        small, large = (_seconds(run, "worldsum", path) for path in paths)
+        tiny, *paths = [_saved(net, run.scratch / f"chain{len(net.variables)}{extension}") for net in nets]
+        small, large = (_first_seconds(path, tiny) for path in paths)
         failed = isinstance(small, Failure) or isinstance(large, Failure)
         ratio = float("inf") if failed else large / small
         section.rows.append([extension, duration(small), duration(large), times(ratio)])

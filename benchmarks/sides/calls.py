@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 from time import process_time
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -120,7 +121,8 @@ def log_likelihoods(net: gum.BayesNet, frame: pd.DataFrame) -> list[float]:
 
 def seconds(inputs: str, size: int, lines: list[str], folder: Path, box: float) -> list[float | Failure]:
     """For each line, the least processor time of the runs that fit the box."""
-    names = globals() | globals()[inputs](size) | {"stem": str(folder / f"{inputs}{size}")}
+    names = globals() | globals()[inputs](size) | {"stem": (stem := str(folder / f"{inputs}{size}"))}
+    names |= {"new_stem": lambda: f"{stem}-{uuid4().hex}", "first_500": [f"v{node}" for node in range(min(size, 500))]}
     saved = pickle.dumps(names.get("model"))
     gc.collect()
     gc.freeze()

@@ -16,3 +16,15 @@ def seconds(library: str, path: Path, box: float) -> float:
         times.append(process_time() - start)
         del model  # or the next load would pay for freeing it
     return min(times)
+
+
+def first_seconds(path: Path, tiny: Path) -> float:
+    """The processor time of a process's first load of this size. Only a small file could reuse pages in a second."""
+    import worldsum as ws
+
+    ws.load(tiny)  # for the imports
+    start = process_time()
+    model = ws.load(path)
+    seconds = process_time() - start
+    del model  # only now, so that freeing it is not timed
+    return seconds
