@@ -172,7 +172,8 @@ def _against_agrum(run: Run, ours: Mapping[str, Mapping[str, Seconds]]) -> Secti
     note = (
         "On the same networks. `save` writes every digit and is atomic, and waits for the disk when it replaces a "
         "file, "
-        "as with `stem`; pyAgrum writes six digits in place. `new_stem()` names a new file each time."
+        "as with `stem`; pyAgrum writes in place, and six digits in .bifxml, .uai and .xdsl. `new_stem()` names a "
+        "new file each time."
     )
     header = ["Call", "Variables", "worldsum", AGRUM, "Times as fast"]
     section, ratios = Section(f"Other calls beside {AGRUM}", note, header), []
