@@ -192,6 +192,31 @@ def test_output_follows_its_extension(cli):
     assert pd.read_csv("i.csv")["value"][0].startswith("No")
 
 
+def test_a_table_holds_numbers_and_no_verdict_among_its_rows(cli):
+    assert "closes" in cli("adjust", "sprinkler", "Sprinkler", "Wet", "--causal", "-o", "a.csv").err
+    assert pd.read_csv("a.csv").to_dict("list") == {"adjust for": ["Cloudy", "Rain"]}
+    estimate = "--method", "estimate", "--samples", 200, "--seed", 1
+    for command in "logz sprinkler --given Wet", "effect sprinkler Sprinkler Wet --causal":
+        data = cli(*command.split(), *estimate, "--json").data
+        cli(*command.split(), *estimate, "-o", "e.parquet")
+        _, value, error = pd.read_parquet("e.parquet").iloc[0]
+        assert (value, error) == (data.get("log_z") or data["effect"], data["error"])
+
+
+@pytest.mark.parametrize("command", ["blanket sprinkler Rain", "adjust sprinkler Sprinkler Wet --causal"])
+def test_a_terminal_gets_a_table_of_one_column(cli, command, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "Cloudy" in cli(*command.split()).out
+
+
+def test_a_kept_column_may_have_a_comma(cli):
+    Path("a.csv").write_text('"a, b","Knows(A,B)",Wet\n1,2,True\n')
+    (row,) = cli("predict", "sprinkler", "a.csv", "--target", "Rain", "--keep", '"a, b",Knows(A,B)', "--json").data[
+        "rows"
+    ]
+    assert list(row.items())[:2] == [("a, b", "1"), ("Knows(A,B)", "2")]
+
+
 def test_long_results_are_the_same_in_pieces(cli, monkeypatch):
     commands = [["sample", "sprinkler", "-n", 600, "--seed", 1, *more] for more in (["--json"], [])]
     whole = [cli(*command) for command in commands]

@@ -97,8 +97,8 @@ def logz(model: Model, options: Namespace) -> Report:
     """the natural log of the total weight of the worlds"""
     answer = model.log_z(given_of(options), **budget_of(options))
     data = {"log_z": plain(answer), "bounds": plain(answer.bounds), **labels(answer)}
-    bounds = [] if answer.exact else [("at least", number(answer.bounds[0])), ("at most", number(answer.bounds[1]))]
-    return Report(data, lambda: [("ln Z", number(answer)), *bounds], verdict=caveat(answer))
+    bounds = [] if answer.exact else list(zip(("at least", "at most"), answer.bounds))
+    return Report(data, lambda: [("ln Z", answer), *bounds], verdict=caveat(answer))
 
 
 def entails(model: Model, options: Namespace) -> Report:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from worldsum.cli.options import budget_of, given_of, names_in
-from worldsum.cli.output import Report, is_table, labels, number, write_sections, write_table
+from worldsum.cli.output import Report, is_table, labels, write_sections, write_table
 from worldsum.models.model import Model
 from worldsum.models.numeric import caveat
 from worldsum.runtime.budget import whole_number
@@ -72,7 +72,7 @@ def effect(model: Model, options: Namespace) -> Report:
         options.cause, options.outcome, given_of(options), against=options.against, **budget_of(options)
     )
     title = f"average effect of {options.cause} on {options.outcome}"
-    return Report({"effect": answer, **labels(answer)}, lambda: [(title, number(answer))], verdict=caveat(answer))
+    return Report({"effect": answer, **labels(answer)}, lambda: [(title, answer)], verdict=caveat(answer))
 
 
 def adjust(model: Model, options: Namespace) -> Report:

@@ -13,17 +13,17 @@ from worldsum.errors import Error, printable
 from worldsum.explain.sections import Section, aligned, as_html, as_text, shown
 from worldsum.formats.files import extension_of, write_text
 from worldsum.formats.rows import TABLE_EXTENSIONS
-from worldsum.models.numeric import Answer, Probability
+from worldsum.models.numeric import Answer
 
 
 class Report(NamedTuple):
-    """An answer as JSON data, and as rows of text and probabilities.
+    """An answer as JSON data, and as rows of text and numbers.
 
     A value of `data` that is an iterator gives a long list in pieces.
     """
 
     data: dict[str, Any]
-    rows: Callable[[], Sequence[Sequence[str | Probability]]] = list
+    rows: Callable[[], Sequence[Sequence[str | float]]] = list
     headers: tuple[str, ...] = ()
     verdict: str = ""
     note: str = ""  # follows the verdict, and stays out of a table
@@ -85,13 +85,15 @@ def _json_pieces(data: dict[str, Any]) -> Iterator[str]:
 
 
 def _columns(report: Report) -> dict[str, list[Any]]:
-    """Estimated probabilities gain a column of errors. Any other verdict becomes the first row."""
+    """Estimates gain a column of errors. A verdict is the first row if it is the answer, and else a note."""
     rows, headers = list(report.rows()), report.headers or ("name", "value")
-    shares = [row[-1] for row in rows if isinstance(row[-1], Probability)]
-    if report.verdict and not shares:
-        rows.insert(0, ("answer", *[report.verdict] * (len(headers) - 1)))
+    estimated = any(isinstance(row[-1], Answer) and not row[-1].exact for row in rows)
+    if estimated or report.headers:
+        write_note(report.verdict)
+    elif report.verdict:
+        rows.insert(0, ("answer", report.verdict))
     columns: dict[str, list[Any]] = {header: [row[place] for row in rows] for place, header in enumerate(headers)}
-    return columns if all(share.exact for share in shares) else columns | {"error": [share.error for share in shares]}
+    return columns | {"error": [getattr(row[-1], "error", None) for row in rows]} if estimated else columns
 
 
 def number(value: float) -> str:

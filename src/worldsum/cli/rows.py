@@ -44,11 +44,10 @@ def sample(model: Model, options: Namespace) -> Report | None:
 
 def predict(model: Model, options: Namespace) -> Report | None:
     """score each row of a table"""
-    keep = [name.strip() for names in options.keep or () for name in names.split(",")]
     targets = [target for text in options.target for target in _targets(text, model)]
 
     def score(output: Any) -> None:
-        settings = {"impossible": options.impossible, "keep": keep, **budget_of(options)}
+        settings = {"impossible": options.impossible, "keep": names_in(options.keep), **budget_of(options)}
         model.predict(options.data, targets, given_of(options), output=output, **settings)
 
     if not options.json:

@@ -17,7 +17,7 @@ _BAR_WIDTH = 24
 _QUIET_SECONDS = 0.7
 
 
-def draw_rows(verdict: str, headers: Sequence[str], rows: Sequence[Sequence[str | Probability]]) -> None:
+def draw_rows(verdict: str, headers: Sequence[str], rows: Sequence[Sequence[str | float]]) -> None:
     from rich.bar import Bar
     from rich.console import Console
     from rich.table import Table
@@ -33,7 +33,7 @@ def draw_rows(verdict: str, headers: Sequence[str], rows: Sequence[Sequence[str 
             Text("" if first == previous else shown(first, DIGITS), style="bold"),
             *(Text(shown(value, DIGITS)) for value in rest),
         ]
-        if isinstance(rest[-1], Probability) and not console.options.ascii_only:
+        if rest and isinstance(rest[-1], Probability) and not console.options.ascii_only:
             cells.append(Bar(1, 0, rest[-1], width=_BAR_WIDTH, color="cyan"))
         table.add_row(*cells)
         previous = first
