@@ -208,7 +208,17 @@ def test_guarded_text_reads_back_as_it_was_written():
 
 
 @pytest.mark.parametrize(
-    "header", ["who,whom", "Person,Friend", "Person 1,Person 2", "Source,Target", "arg1,arg2", "x,y", "a_id,friendId"]
+    "header",
+    [
+        "who,whom",
+        "Person,Friend",
+        "Person 1,Person 2",
+        "Source,Target",
+        "arg1,arg2",
+        "x,y",
+        "a_id,friendId",
+        "User ID,Friend Name",
+    ],
 )
 def test_a_header_of_facts(header):
     assert facts(text_file(f"{header}\nAnna,Bob\nCarl,Dora\n")) == ["Knows(Anna,Bob)", "Knows(Carl,Dora)"]
@@ -236,11 +246,20 @@ def test_any_words_are_a_header_above_constants_of_another_look():
         "Anna,17\n18,19\n",
         "Anna,Bob\n张三,李四\n",
         "Target,Bob\nCarl,Dora\n",
+        "Anna,Person101\nBob,CS102\n",
+        "Person1,Person2\n",
+        "u1,u2\n",
     ],
 )
 def test_facts_without_a_header_lose_no_row(text):
     with pytest.raises(ws.Error, match=r"could be a fact.*name them person, person"):
         facts(text_file(text))
+
+
+def test_the_header_that_is_advised_always_does():
+    assert facts(text_file("person\nAnna\nperson\n"), "Smokes") == facts(["Anna", "person"], "Smokes")
+    for header in "person,person", "person_1,person_2", "who,whom":
+        assert facts(text_file(f"{header}\n")) == []
 
 
 def test_extra_columns_beside_facts():

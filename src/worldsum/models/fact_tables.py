@@ -25,7 +25,7 @@ _USUAL_HEADING = re.compile(
     r"""(?ai: (?: id | name | key | value | arg | argument | col | column | node | who | whom | what | where
                 | from | to | source | src | target | destination | dst | subject | object | head | tail
                 | first | second | left | right | parent | child ) [_ .]?\d* )
-        | [a-z]_?\d* | \w+(?i:_id|_name) | \w*[a-z](?:Id|ID|Name)  # x, x1, user_id, userId""",
+        | [a-z]_?\d* | \w+[_\ ](?i:id|name) | \w*[a-z](?:Id|ID|Name)  # x, x1, user_id, userId""",
     re.VERBOSE,
 )
 
@@ -114,10 +114,12 @@ def _check_header(rows: Rows, predicate: str, types: dict[int, str], known: dict
     for place, type_ in types.items():
         name, cells = rows.names[place], rows.distinct(place, _TOP)[1]
         constants = {*islice(known[type_], _TOP.stop), *(bare(cell) for cell in cells if not is_empty(cell))}
-        is_constant = name in known[type_] or _series(name) in map(_series, constants)
-        meanings = {folded(name), _unnumbered(folded(name))}
-        telling.append(not is_constant and not meanings.isdisjoint([folded(type_), folded(predicate)]))
-        headings.append(not is_constant and (bool(_USUAL_HEADING.fullmatch(name)) or _stands_out(name, constants)))
+        examples = constants or ["a", "a1", f"{type_}1", f"{type_.title()}1"]  # the row may be the file's one fact
+        is_constant = name in known[type_] or _series(name) in map(_series, examples)
+        meanings = folded(type_), folded(predicate)
+        is_usual = _unnumbered(folded(name)) in meanings or bool(_USUAL_HEADING.fullmatch(name))
+        telling.append(name == type_ or (not is_constant and folded(name) in meanings))
+        headings.append(not is_constant and (is_usual or _stands_out(name, constants)))
     if not (any(telling) or all(headings)):
         raise Error(
             f"{rows.file}: the first row ({listing(rows.names)}) could be a fact, and must name the columns; to leave "
