@@ -80,8 +80,10 @@ def test_a_wide_descending_gate_is_never_made_a_table():
         net.save("m.bif")
 
 
-def test_xml_is_read_in_the_encoding_that_it_declares():
-    assert load("m.xdsl", XDSL.replace("The road", "Straße").encode("latin-1")).titles["Road"] == "Straße"
+@pytest.mark.parametrize(("declared", "used"), [("ISO-8859-1", "latin-1"), ("utf8", "utf-8"), ("US-ASCII", "utf-8")])
+def test_xml_is_read_in_the_encoding_that_it_declares(declared, used):
+    text = XDSL.replace("ISO-8859-1", declared).replace("The road", "Straße").replace("<?xml ", "<?xml  ")
+    assert load("m.xdsl", text.encode(used)).titles["Road"] == "Straße"
 
 
 @pytest.mark.parametrize(
@@ -102,6 +104,8 @@ def test_either_reader_of_numbers_takes_the_same_words(read_before, monkeypatch)
     for word in "true", "null", '"1"', "[1]", "1]", "-", "1 2":
         with pytest.raises(ValueError, match="float"):
             numerals.floats_in(["0.25", word])
+    with pytest.raises(ValueError, match="float"):
+        numerals.floats_in([" "])
 
 
 def test_bif_states_may_hold_spaces_brackets_and_keywords():

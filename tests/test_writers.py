@@ -1,5 +1,7 @@
 """Saving and converting: what we write, we and our peers read with the same answers."""
 
+import errno
+import io
 import json
 import random
 import subprocess
@@ -280,3 +282,24 @@ def test_networkx_gets_the_graph(sprinkler):
 def test_no_peer_is_imported_until_asked():
     script = "import sys, worldsum.formats.bridges; print({'pgmpy', 'pyagrum', 'networkx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_uai_has_only_digits_and_points():
+    values = [1e-7, 5e-324, 1.7e308, 1e16, -0.0, 0.1]
+    ws.MarkovNet([ws.Potential(["x0"], values)]).save("m.uai")
+    assert set(Path("m.uai").read_text().removeprefix("MARKOV")) <= set("0123456789. \n")
+    assert ws.load("m.uai").potentials[0].table.tolist() == values
+
+
+def test_the_longest_name_of_a_file_can_be_saved():
+    ws.example("sprinkler").save(name := "a" * 251 + ".bif")
+    assert "Rain" in ws.load(name).variables
+
+
+def test_a_full_temporary_folder_is_an_error(monkeypatch):
+    def fail():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", fail)
+    with pytest.raises(ws.Error, match="No space"):
+        ws.example("sprinkler").predict({"Wet": [True]}, "Rain", output=io.StringIO())

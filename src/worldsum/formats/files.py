@@ -119,7 +119,7 @@ def _replacing(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], None]]]:
         if old_mode and not os.access(name, os.W_OK):
             raise PermissionError("the file is read-only")
         target = os.path.realpath(name) if os.path.islink(name) else name
-        draft = f"{target}.{os.urandom(4).hex()}.part"
+        draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.part")
         try:
             with open(draft, "xb", buffering=io.DEFAULT_BUFFER_SIZE) as file:
                 if old_mode:

@@ -12,8 +12,9 @@ from worldsum.formats.files import decoded
 from worldsum.logic.syntax import AnyError, Source
 
 # Of the prolog, only a proper declaration reaches the parser. Old programs wrote the rest in ways that are not XML.
+# UTF-8 needs none, and the parser would misread its other names.
 _PROLOG = re.compile(
-    rb"""(?:\s*+(?P<declaration><\?xml\sversion.*?\?>)|\xef\xbb\xbf)?
+    rb"""(?:\s*+(?P<declaration><\?xml\s++version(?![^>]*(?i:utf-?8|ascii)).*?\?>)|\xef\xbb\xbf)?
     (?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*+)?>)*+""",
     re.DOTALL | re.VERBOSE,
 )

@@ -58,7 +58,7 @@ def _by_library(text: str) -> list[float]:
     import msgspec
 
     try:
-        return msgspec.json.decode(f"[{text}]", type=list[float])
+        return msgspec.json.decode(f"[{text}]", type=list[float]) or _by_float(text)  # a blank is no number
     except msgspec.DecodeError:  # JSON has fewer spellings: not .5, +1 or inf
         return _by_float(text)
 

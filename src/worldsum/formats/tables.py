@@ -175,18 +175,22 @@ def _draft_for(stream: Any) -> Iterator[IO[bytes]]:
     import shutil
     import tempfile
 
-    with tempfile.TemporaryFile() as draft:
-        yield draft
-        draft.seek(0)
-        try:
+    is_drafted = False
+    try:
+        with tempfile.TemporaryFile() as draft:
+            yield draft
+            is_drafted = True
+            draft.seek(0)
             is_text = isinstance(stream, io.TextIOBase) or hasattr(stream, "encoding")
             source: Any = io.TextIOWrapper(draft, "utf-8", newline="") if is_text else draft
             with source:
                 shutil.copyfileobj(source, stream)
-        except BrokenPipeError:
-            raise  # the reader has seen enough, which is no mistake
-        except (OSError, ValueError) as error:
-            raise Error(f"cannot write the table: {getattr(error, 'strerror', None) or error}") from None
+    except BrokenPipeError:
+        raise  # the reader has seen enough, which is no mistake
+    except (OSError, ValueError) as error:
+        if not (is_drafted or isinstance(error, OSError)):
+            raise
+        raise Error(f"cannot write the table: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _as_arrow(frame: Any) -> Any:

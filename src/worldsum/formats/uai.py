@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from worldsum.errors import Error, ModelError, ParseError
 from worldsum.formats.allowance import Allowance
 from worldsum.formats.families import order_matters
@@ -92,8 +94,15 @@ def write(model: Model) -> str:
     sizes = list(map(len, model._vocabulary.states))
     lines = ["BAYES" if isinstance(model, BayesNet) else "MARKOV", str(len(sizes)), " ".join(map(str, sizes))]
     lines += [str(len(scopes)), *[" ".join(map(str, [len(scope), *scope])) for scope in scopes]]
-    lines += [f"\n{table.size}\n{spaced(table.ravel())}" for table in tables]
+    lines += [f"\n{table.size}\n{_in_full(table)}" for table in tables]
     return "\n".join(lines) + "\n"
+
+
+def _in_full(table: Floats) -> str:
+    """With no exponent and no -0.0, which pgmpy cannot read."""
+    if "e" not in (text := spaced(table.ravel() + 0.0)):
+        return text
+    return " ".join(np.format_float_positional(float(word), trim="0") if "e" in word else word for word in text.split())
 
 
 def _report_losses(model: Model) -> None:
