@@ -255,3 +255,25 @@ def test_any_kept_column_is_written_to_a_text_stream(sprinkler, ids, texts):
 
 def test_log_likelihood_is_conditional_on_given(sprinkler):
     assert sprinkler.log_likelihood(pd.DataFrame({"Rain": [True]}), given="Cloudy") == approx([math.log(0.8)])
+
+
+def test_an_empty_cell_among_coded_numbers_stays_empty():
+    rows = pa.table({"Wet=True": pa.array([1.0, None, 0.0]).dictionary_encode()})
+    for frame in rows, rows.to_pandas(), rows.to_pandas(types_mapper=pd.ArrowDtype):
+        assert np.array(ws.example("sprinkler").predict(frame, "Rain")["Rain=True"])[1] == pytest.approx(0.44)
+
+
+def test_polars_objects_are_read_and_its_categories_are_written(tmp_path):
+    rows = pl.DataFrame(
+        {"Wet": pl.Series([True, None], dtype=pl.Object), "id": pl.Series(["a", "b"], dtype=pl.Categorical)}
+    )
+    ws.example("sprinkler").predict(rows, "Rain", keep="id", output=tmp_path / "out.parquet")
+    answer = pd.read_parquet(tmp_path / "out.parquet")
+    assert answer["id"].tolist() == ["a", "b"]
+    assert answer["Rain=True"].tolist() == pytest.approx([0.6442914515, 0.44])
+
+
+def test_a_column_that_no_file_can_hold_is_an_error(tmp_path):
+    rows = pd.DataFrame({"Wet": pd.arrays.SparseArray([1, 0])})
+    with pytest.raises(ws.Error, match="Sparse"):
+        ws.example("sprinkler").predict(rows, "Rain", keep="Wet", output=tmp_path / "out.csv")

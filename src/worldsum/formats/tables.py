@@ -130,7 +130,7 @@ def table_writer(output: str | os.PathLike[str] | IO[bytes] | IO[str]) -> Iterat
         def write(frame: Any) -> None:
             try:
                 append(_as_arrow(frame))
-            except pa.ArrowException as error:
+            except (pa.ArrowException, TypeError) as error:
                 raise Error(f"cannot write {output if is_path else 'the table'}: {_cause(error)}") from None
 
         yield write
@@ -198,7 +198,7 @@ def _as_arrow(frame: Any) -> Any:
     import pyarrow as pa
 
     if not hasattr(frame, "iloc"):
-        return pa.table(frame)
+        return frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)  # Parquet has no views of text
     for name in frame.columns[frame.dtypes == "object"]:
         try:
             pa.array(frame[name], from_pandas=True)

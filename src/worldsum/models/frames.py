@@ -79,6 +79,8 @@ class Rows:
     def distinct(self, position: int, span: slice) -> tuple[Any, list[Any]]:
         """A column's distinct values, and each cell's index among them, or -1 if it is empty."""
         column = self.column(position, span)
+        if self.backend == "polars" and column.dtype.is_object():  # Arrow would get their addresses
+            return np.arange(len(column)), column.to_list()
         if self.backend != "pandas":
             return _arrow_distinct(column.to_arrow() if self.backend == "polars" else column)
         import pandas as pd
@@ -101,7 +103,7 @@ class Rows:
             with suppress(ValueError):  # then some cell is not plainly a number
                 column = _as_floats(column)
         cells = column.to_numpy(zero_copy_only=False) if self.backend == "arrow" else column.to_numpy()
-        if cells.dtype.kind in "fiub":
+        if cells.dtype.kind in "fiub" and not self.is_categorical(position):  # Arrow would fill their empty cells
             return cells.astype(np.float64)
         codes, values = self.distinct(position, span)
         numbers = np.full(len(values) + 1, np.nan)
