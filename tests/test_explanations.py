@@ -8,11 +8,13 @@ import re
 
 import naive
 import numpy as np
+import pandas as pd
 import pytest
 import random_models
 
 import worldsum as ws
 from worldsum.explain import facts, influences, switches
+from worldsum.grounding import limits
 from worldsum.runtime.tasks import seconds_left
 
 CASES = [(kind, seed) for kind in random_models.KINDS for seed in range(20)]
@@ -354,10 +356,21 @@ def test_switches_work_on_the_part_of_a_database_that_a_query_needs(dialect, peo
     assert by_switches_and_by_asking(monkeypatch, model, "Ill(P1)", "Smokes(P0), Ill(P2) or Ill(P3), Smokes(P5)") > 0
 
 
-@pytest.mark.parametrize("call", ["explain", "draw"])
-def test_grounding_keeps_to_the_memory_of_the_call(call):
+@pytest.mark.parametrize("limit", [{"memory": "1MB"}, {"seconds": 1e-9}])
+@pytest.mark.parametrize("call", ["explain", "draw", "independent", "predict", "log_likelihood", "impute"])
+def test_grounding_keeps_to_the_limits_of_the_call(call, limit, monkeypatch):
+    monkeypatch.setattr(limits, "LEAST_SECONDS", 0)
     people = ", ".join(f"P{i}" for i in range(40))
     rules = ws.KnowledgeBase(f"person = {{{people}}}\nKnows(x, y) and Knows(y, z) -> Knows(x, z)")
+    rows, atom = pd.DataFrame({"Knows(P1,P2)": [True, None]}), "Knows(P0, P1)"
+    arguments = {"explain": [atom], "draw": [], "independent": [atom, "Knows"], "predict": [rows, atom]}
     with pytest.raises(ws.TooLarge, match="ground"):
-        rules.explain("Knows(P0, P1)", memory="1MB") if call == "explain" else rules.draw(memory="1MB")
+        getattr(rules, call)(*arguments.get(call, [rows]), **limit)
     assert "_lowered" not in vars(rules)
+
+
+def test_a_huge_penalty_is_taken_away_without_a_loss_of_digits():
+    rules = ws.MarkovLogic(["-1e12 A", "0.3 A", *(f"0.1 A or B{i}" for i in range(3)), *["0.01 C or A"] * 16])
+    (without,) = [each.without for each in rules.explain("B0", worlds=0).rules if each.text == "-1e+12 A"]
+    rest = ws.MarkovLogic([f"{weight} {text}" for weight, text in zip(rules.weights[1:], rules.rules[1:])])
+    assert without == pytest.approx(rest.prob("B0"), rel=1e-12)

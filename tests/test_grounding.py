@@ -261,3 +261,9 @@ def test_rules_without_variables_share_shapes_and_keep_their_own_weights():
     model = ws.MarkovLogic("1 A ^ B\n-2 C ^ D\n3 B ^ B\n0.5 D ^ C\nA v C.\nB v D.\n4 A v !A\n5 A ^ !A")
     scores = [a * b - 1.5 * c * d + 3 * b + 4 for a, b, c, d in itertools.product((0, 1), repeat=4) if a | c and b | d]
     assert model.log_z() == approx(np.logaddexp.reduce(scores))
+
+
+def test_a_bar_in_a_constant_starts_no_condition(folder):
+    (folder / "facts.db").write_text('Tag("a|b")\nGood(C)')
+    model = ws.MarkovLogic("Tag(t)\nGood(t)\n1 Good(x)", dialect="alchemy").observe("facts.db")
+    assert model.prob('Tag("a|b") and Good("a|b")') == approx(1 / (1 + math.exp(-1)))

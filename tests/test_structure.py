@@ -100,6 +100,27 @@ def test_awkward_names_become_rules():
     assert rules.prob('"Age group"(">=7")') == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize("name", ["Blood pressure", "Income (USD)", "F(A,B)", 'a"b', "x=y", "not"])
+def test_an_atom_is_found_by_the_name_that_it_prints_as(name):
+    shares = {"high": 0.25, ">=7": 0.05, "(a, b)": 0.7}
+    net = ws.BayesNet([ws.CPT(name, shares), ws.CPT("Other", 0.3)])
+    rules = net.to_markov_logic()
+    for atom, share in zip(rules.variables, shares.values()):
+        found = [rules.prob({atom: True}), rules.marginals(atom)[atom][True], rules.marginals()[atom][True]]
+        assert found == pytest.approx([share] * 3)
+        assert rules.observe({atom: True}).log_z() == pytest.approx(math.log(share))
+    seen = net.observe({name: ws.Likelihood(shares)})
+    assert seen.to_markov_logic().log_z() == pytest.approx(seen.log_z())
+
+
+def test_no_path_goes_through_what_do_has_set(sprinkler):
+    net = sprinkler.causal().do("Cloudy")
+    assert net.independent("Sprinkler", "Rain").common_causes == ("Cloudy",)
+    assert net.independent("Sprinkler", "Rain")
+    assert not net.independent("Sprinkler", "Rain", given="Wet")
+    assert not net.independent("Cloudy", "Rain")
+
+
 def test_a_wide_noisy_node_gains_helpers():
     causes = {f"C{i}": 0.1 for i in range(40)}
     net = ws.BayesNet([*(ws.CPT(name, 0.5) for name in causes), ws.NoisyOr("E", causes)]).to_markov_net()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,17 +13,14 @@ from worldsum.logic.propositions import sizes_in
 from worldsum.logic.syntax import atom_text
 from worldsum.models.logical import LogicalModel
 from worldsum.models.model import Model
-from worldsum.models.vocabulary import parse_atom
 
 _MOST_FACTS, _MOST_STEPS, _MOST_ASKED = 12, 3, 100
 
 
-def atoms_asked(question: Question) -> Iterator[GroundAtom]:
-    names = question.model._vocabulary.names
-    for variable in list(sizes_in(question.event))[:_MOST_ASKED]:
-        if variable < len(names):
-            atom = parse_atom(names[variable])
-            yield (atom.name.text, tuple(name.text for name in atom.arguments)) if atom else (names[variable], ())
+def atoms_asked(question: Question) -> list[GroundAtom]:
+    assert isinstance(question.model, LogicalModel)
+    numbering, variables = question.model._vocabulary.numbering, list(sizes_in(question.event))[:_MOST_ASKED]
+    return [numbering.atom_of(variable) for variable in variables if variable < numbering.count]
 
 
 def nearest_facts(question: Question) -> dict[GroundAtom, str]:
@@ -41,11 +38,11 @@ def nearest_facts(question: Question) -> dict[GroundAtom, str]:
         for type_, column in zip(theory.predicates[table.predicate], table.rows.T):
             uses[type_] += np.bincount(column, minlength=len(uses[type_]))
     found: dict[GroundAtom, str] = {}
-    asked = list(atoms_asked(question))
+    asked = atoms_asked(question)
     for _ in range(_MOST_STEPS):
         reached: dict[str, list[int]] = {type_: [] for type_ in theory.domains}
         for name, constants in [*asked, *found]:
-            for type_, constant in zip(theory.predicates.get(name, ()), constants):
+            for type_, constant in zip(theory.predicates[name], constants):
                 reached[type_].append(numbering.places(type_)[constant])
         near = []
         for table in tables:

@@ -39,6 +39,8 @@ def independent(
     else:
         given = [] if isinstance(given, str) and not given else name_list(given, "observed variables")
         seen, evidence = words.observed(given)
+    if model._interventions:  # what `do` has set cannot vary, so no path goes through it
+        seen |= model._interventions.difference(sources, targets)
     if not (evidence := model._evidence.merged(evidence)).is_empty():
         try:
             model._reasoner.counterexample(True, evidence, budget)

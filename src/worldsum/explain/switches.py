@@ -99,11 +99,13 @@ def _switch_for(finding: Finding, words: Vocabulary, builder: GraphBuilder) -> _
 
 
 def _excused(rule: Rule, excuse: str) -> Rule:
-    """The rule, with every grounding true if that atom is. The parts of a hard conjunction stay apart."""
+    """The rule, with no penalty on any grounding if that atom is true. The parts of a hard conjunction stay apart."""
 
     def excused(node: Node) -> Node:
         if rule.weight == HARD and isinstance(node, Connect) and node.operator in ("and", "forall"):
             return node._replace(parts=tuple(map(excused, node.parts)))
+        if rule.weight and rule.weight < 0:
+            return Connect("and", (node, Connect("not", (Apply(excuse, ()),))))
         return Connect("or", (node, Apply(excuse, ())))
 
     return rule._replace(formula=rule.formula._replace(body=excused(rule.formula.body)))

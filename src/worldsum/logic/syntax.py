@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sized
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -21,6 +21,8 @@ QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
 COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
 DIALECTS = ("alchemy", "pracmln", "tuffy")
 
+_PRINTED = re.compile(rf'(.+?)\(((?:{QUOTED}|[^"()]++)*+)\)', re.DOTALL)
+_CONSTANT = re.compile(f"{QUOTED}|[^,]+")
 _BLOCK = 4096  # characters
 _TRUTH_WORDS = dict.fromkeys(["true", "yes", "1", "t"], True) | dict.fromkeys(["false", "no", "0", "f"], False)
 
@@ -134,6 +136,18 @@ def spelled(name: str) -> str:
 
 def atom_text(predicate: str, constants: tuple[str, ...]) -> str:
     return f"{predicate}({','.join(map(spelled, constants))})" if constants else predicate
+
+
+def printed_atom(text: object, predicates: Mapping[str, Sized]) -> tuple[str, tuple[str, ...]] | None:
+    """The inverse of `atom_text`. The parser is not, since a predicate such as `Blood pressure` prints unquoted."""
+    if not isinstance(text, str):
+        return None
+    predicate, constants = text, tuple[str, ...]()
+    if text not in predicates and (match := _PRINTED.fullmatch(text)):
+        predicate = match[1]
+        constants = tuple(unquoted(word) if word[0] == '"' else word for word in _CONSTANT.findall(match[2]))
+    fits = predicate in predicates and len(predicates[predicate]) == len(constants)
+    return (predicate, constants) if fits and atom_text(predicate, constants) == text else None
 
 
 def truth_of(text: str) -> bool | None:

@@ -14,8 +14,7 @@ from worldsum.errors import TooLarge
 from worldsum.grounding.facts import UNKNOWN
 from worldsum.grounding.numbering import Numbering
 from worldsum.grounding.rows import Codes, unpack
-from worldsum.logic.syntax import atom_text, spelled
-from worldsum.models.vocabulary import parse_atom
+from worldsum.logic.syntax import atom_text, printed_atom, spelled
 
 Value = TypeVar("Value")
 _NAMES_AT_ONCE = 65_536
@@ -193,15 +192,7 @@ def all_keys(numbering: Numbering, predicate: str) -> Codes:
 
 def find_atom(numbering: Numbering, name: object) -> tuple[str, int] | None:
     """The predicate and key of the atom that prints just as `name`."""
-    if not isinstance(name, str):
-        return None
-    predicate, constants = name, tuple[str, ...]()
-    if name not in numbering.sizes:
-        predicate, _, inside = name.partition("(")
-        constants = tuple(inside[:-1].split(","))
-        if '"' in name and (atom := parse_atom(name)):
-            constants = tuple(argument.text for argument in atom.arguments)
     try:
-        return (predicate, numbering.key((predicate, constants))) if atom_text(predicate, constants) == name else None
-    except (KeyError, ValueError):
+        return (atom[0], numbering.key(atom)) if (atom := printed_atom(name, numbering.sizes)) else None
+    except KeyError:
         return None

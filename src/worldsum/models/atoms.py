@@ -89,8 +89,6 @@ class Atoms(Vocabulary):
 
 def read_atom(name: object, theory: Theory) -> tuple[GroundAtom, Typed, Source]:
     source = source_of(name, "atom")
-    if theory.predicates.get(source.text) == ():
-        return (source.text, ()), Typed(True, (), (), (), ()), source
     typed = check_types(parse_formula(source), source, theory.predicates, in_rule=False)
     if not isinstance(typed.body, Apply):
         raise ParseError(f"'{name}' is a formula, and one ground atom is needed here")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sized
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from worldsum.factors.graph import Scopes
 from worldsum.factors.groups import components
 from worldsum.grounding.facts import UNKNOWN
 from worldsum.grounding.theory import HARD, Theory
-from worldsum.logic.syntax import COMMENT, NAME, QUOTED, Source, unquoted
+from worldsum.logic.syntax import COMMENT, NAME, QUOTED, Source, printed_atom, unquoted
 from worldsum.models.vocabulary import without_pandas
 from worldsum.runtime.arrays import starts_of
 
 _WORDS = re.compile(f"{COMMENT}|{QUOTED}|{NAME.pattern}")
-_CONDITION = re.compile(r"(?<!\|)\|(?!\|)")
+_CONDITION = re.compile(rf"({COMMENT}|{QUOTED}|\|\|)|\|[\s\S]*")
 
 
 class Topics:
@@ -62,17 +62,18 @@ def _linked(names: Collection[str], links: list[set[str]]) -> dict[str, int]:
     return dict(zip(places, components(scopes).tolist()))
 
 
-def queried(question: object, predicates: Collection[str]) -> frozenset[str]:
+def queried(question: object, predicates: Mapping[str, Sized]) -> frozenset[str]:
     """The predicates that it asks about, which leaves out those after the bar of `P(... | ...)`."""
-    return mentioned(_CONDITION.split(question)[0] if isinstance(question, str) else question, predicates)
+    return mentioned(_CONDITION.sub(r"\1", question) if isinstance(question, str) else question, predicates)
 
 
-def mentioned(question: object, predicates: Collection[str]) -> frozenset[str]:
+def mentioned(question: object, predicates: Mapping[str, Sized]) -> frozenset[str]:
     """The predicates that a formula, some names or a mapping's keys may hold. Too many would do no harm."""
     if isinstance(question, str | Source):
         text = question if isinstance(question, str) else question.text
         words = (unquoted(word) if word[0] == '"' else word for word in _WORDS.findall(text))
-        return frozenset(word for word in (text, *words) if word in predicates)
+        name, _ = printed_atom(text, predicates) or (text, ())
+        return frozenset(word for word in (name, *words) if word in predicates)
     question = without_pandas(question)
     parts = question if isinstance(question, Iterable) else ()
     return frozenset().union(*(mentioned(part, predicates) for part in parts))

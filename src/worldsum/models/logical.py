@@ -28,7 +28,7 @@ from worldsum.models.lifted import Lifter, Question
 from worldsum.models.model import Model, Options, Path, Structure
 from worldsum.models.numeric import Answer, LogZ, Probability
 from worldsum.models.observing import read_formula, read_mapping, tables_in
-from worldsum.models.verdicts import Entailment
+from worldsum.models.verdicts import Entailment, Independence
 from worldsum.models.views import ReadOnly
 from worldsum.models.vocabulary import Given, Names, evidence_source, name_list
 from worldsum.runtime.budget import whole_number
@@ -158,6 +158,22 @@ class LogicalModel(Model):
     ) -> Any:
         with limited_by(options):
             return super().sample(n, given, seed, backend, **options)
+
+    def predict(self, rows: Any, targets: Names, given: Given = None, **options: Any) -> Any:
+        with limited_by(options):
+            return super().predict(rows, targets, given, **options)
+
+    def log_likelihood(self, rows: Any, given: Given = None, **options: Unpack[Options]) -> Any:
+        with limited_by(options):
+            return super().log_likelihood(rows, given, **options)
+
+    def impute(self, rows: Any, given: Given = None, **options: Any) -> Any:
+        with limited_by(options):
+            return super().impute(rows, given, **options)
+
+    def independent(self, a: Names, b: Names, given: Names | Given = (), **options: Unpack[Options]) -> Independence:
+        with limited_by(options):
+            return super().independent(a, b, given, **options)
 
     def entails(self, formula: str, given: Given = None, **options: Unpack[Options]) -> Entailment:
         model = self._opened_for(formula)

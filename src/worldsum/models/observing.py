@@ -13,7 +13,7 @@ from worldsum.grounding.facts import Fact, NewFacts
 from worldsum.grounding.theory import Theory
 from worldsum.grounding.typed import Apply, Connect, Node, check_types
 from worldsum.logic.parser import parse_formula
-from worldsum.logic.syntax import Atom, Formula, Source, conjuncts
+from worldsum.logic.syntax import Atom, Formula, Source, conjuncts, printed_atom
 from worldsum.models.atoms import read_atom
 from worldsum.models.likelihood import Likelihood, weights_of
 from worldsum.models.states import BOOLEAN
@@ -75,7 +75,7 @@ def read_mapping(evidence: Mapping[str, Any], theory: Theory, new: NewFacts) -> 
     """Add the atoms that it decides. Returns the others."""
     facts, others = [], {}
     for name, value in evidence.items():
-        atom, _, _ = read_atom(name, theory)
+        atom = printed_atom(name, theory.predicates) or read_atom(name, theory)[0]
         weights = weights_of(value, name, BOOLEAN)
         new.constants += zip(theory.predicates[atom[0]], atom[1])
         if sorted(weights) == [0.0, 1.0]:
