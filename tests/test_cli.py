@@ -114,6 +114,8 @@ def test_sample_and_then_predict(cli, name):
     answer = pd.read_csv(io.StringIO(cli("predict", "sprinkler", name, "--target", "Rain", "--keep", "Wet").out))
     assert answer["Wet"].tolist() == rows["Wet"].tolist()
     assert answer["Rain=True"].tolist() == rows["Rain"].tolist()
+    blind = cli("predict", "sprinkler", name, "--target", "Rain", "--ignore", "Rain,Wet,Sprinkler,Cloudy").out
+    assert pd.read_csv(io.StringIO(blind))["Rain=True"].tolist() == pytest.approx([0.44] * 20)
 
 
 def test_a_probability_below_the_smallest_float_is_printed(cli):

@@ -277,3 +277,12 @@ def test_a_column_that_no_file_can_hold_is_an_error(tmp_path):
     rows = pd.DataFrame({"Wet": pd.arrays.SparseArray([1, 0])})
     with pytest.raises(ws.Error, match="Sparse"):
         ws.example("sprinkler").predict(rows, "Rain", keep="Wet", output=tmp_path / "out.csv")
+
+
+def test_a_known_label_can_be_ignored_and_kept(sprinkler, table):
+    rows = {**ROWS, "Rain": ["True", "False", "True"]}
+    answer = sprinkler.predict(table(rows), "Rain", ignore="Rain", keep="Rain")
+    assert np.asarray(answer["Rain=True"]) == approx(RAIN)
+    assert np.asarray(answer["Rain"]).tolist() == rows["Rain"]
+    with pytest.raises(ws.UnknownName, match="did you mean 'Rain'"):
+        sprinkler.predict(table(rows), "Rain", ignore="Rian")

@@ -303,3 +303,8 @@ def test_a_full_temporary_folder_is_an_error(monkeypatch):
     monkeypatch.setattr("tempfile.TemporaryFile", fail)
     with pytest.raises(ws.Error, match="No space"):
         ws.example("sprinkler").predict({"Wet": [True]}, "Rain", output=io.StringIO())
+
+
+def test_a_path_with_a_nul_is_refused():
+    with pytest.raises(ws.Error, match="a file's path is needed"):
+        ws.example("sprinkler").save("a\0.bif")

@@ -25,6 +25,7 @@ def add_commands(add: Callable[..., ArgumentParser]) -> None:
         "--target", action="append", required=True, metavar="T", help="variables (A,B) or a formula; repeat for more"
     )
     parser.add_argument("--keep", action="append", metavar="A,B", help="columns to copy into the result")
+    parser.add_argument("--ignore", action="append", metavar="A,B", help="variables whose columns are no evidence")
     parser.add_argument(
         "--impossible", choices=["error", "empty"], default="error", help="what an impossible row gives"
     )
@@ -48,7 +49,8 @@ def predict(model: Model, options: Namespace) -> Report | None:
 
     def score(output: Any) -> None:
         settings = {"impossible": options.impossible, "keep": names_in(options.keep), **budget_of(options)}
-        model.predict(options.data, targets, given_of(options), output=output, **settings)
+        ignore = names_in(options.ignore, model)
+        model.predict(options.data, targets, given_of(options), ignore=ignore, output=output, **settings)
 
     if not options.json:
         score(options.output or sys.stdout.buffer)

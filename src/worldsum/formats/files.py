@@ -33,7 +33,7 @@ def note(message: str) -> None:
 
 def extension_of(path: object) -> str:
     """The extension in lower case, looking past a final .gz."""
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
         raise Error(f"a file's path is needed, not {path!r}")
     return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
 

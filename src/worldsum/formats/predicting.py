@@ -29,6 +29,7 @@ def predict(
     *,
     impossible: str = "error",
     keep: Names = (),
+    ignore: Names = (),
     output: str | os.PathLike[str] | IO[bytes] | IO[str] | None = None,
     **options: Unpack[Options],
 ) -> Any:
@@ -36,12 +37,12 @@ def predict(
 
     `rows` is a pandas, Polars, Arrow or Dask frame, and the answer is of the same kind; or it is a CSV, .xlsx or
     Parquet file, or a folder of Parquet files. A target that is a formula gets one column.
-    `keep` names columns to copy over.
+    `keep` names columns to copy over, and `ignore` variables whose columns are no evidence, such as a known label.
     With `impossible="empty"`, a row that cannot occur gets empty cells rather than an error.
     With `output`, the answer goes to that file, in bounded memory.
     """
     targets, keep = name_list(targets, "targets"), name_list(keep, "kept columns")
-    scorer = Scorer(model._opened_for(targets), given, budget_from(options), targets, impossible, keep)
+    scorer = Scorer(model._opened_for(targets), given, budget_from(options), targets, impossible, keep, ignore)
     if is_dask_frame(rows):
         if output is not None:
             raise Error("the answer for a Dask frame is a Dask frame: in place of `output`, call its to_parquet")

@@ -11,6 +11,7 @@ from worldsum.inference.evidence import Findings
 from worldsum.models.columns import Cells, LikelihoodColumns, StateColumn, match_columns
 from worldsum.models.frames import RowReader, Rows
 from worldsum.models.model import Model
+from worldsum.models.vocabulary import Names
 from worldsum.runtime.arrays import Flags, Floats
 from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report
@@ -22,7 +23,8 @@ _ROWS_WORTH_THREADS = 10_000
 class FindingsReader(RowReader):
     """For the batches of one table. `keep` names columns that are no slip, and is None for a call that keeps none."""
 
-    def __init__(self, model: Model, budget: Budget, keep: Sequence[str] | None = None) -> None:
+    def __init__(self, model: Model, budget: Budget, keep: Sequence[str] | None = None, ignore: Names = ()) -> None:
+        self._ignored = set(model._vocabulary.numbers_of(ignore))
         self._model, self._budget, self._keep = model, budget, keep
         self._matched: list[StateColumn | LikelihoodColumns] | None = None
 
@@ -40,7 +42,8 @@ class FindingsReader(RowReader):
     def columns(self, rows: Rows) -> list[StateColumn | LikelihoodColumns]:
         """Every batch has the same columns."""
         if self._matched is None:
-            self._matched = match_columns(self._model._vocabulary, rows, self._keep)
+            matched = match_columns(self._model._vocabulary, rows, self._keep)
+            self._matched = [column for column in matched if column.variable not in self._ignored]
         return self._matched
 
     def findings(self, rows: Rows, shared: Findings, spans: Iterable[slice]) -> Iterator[tuple[slice, Findings, Flags]]:

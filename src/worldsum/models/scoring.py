@@ -16,7 +16,7 @@ from worldsum.inference.reasoner import only_exact, rows_of
 from worldsum.logic.propositions import Proposition
 from worldsum.models.findings import FindingsReader, spans_of_rows
 from worldsum.models.frames import Rows
-from worldsum.models.vocabulary import Given, parse_atom
+from worldsum.models.vocabulary import Given, Names, parse_atom
 from worldsum.runtime.arrays import Flags, Floats
 from worldsum.runtime.budget import Budget
 
@@ -44,10 +44,11 @@ class Scorer(FindingsReader):
         targets: Sequence[str] = (),
         impossible: str = "empty",
         keep: Sequence[str] | None = None,
+        ignore: Names = (),
     ) -> None:
         if impossible not in ("error", "empty"):
             raise unknown("value", impossible, ["error", "empty"], "`impossible`")
-        super().__init__(model, budget, keep)
+        super().__init__(model, budget, keep, ignore)
         self._given, self._evidence = given, model._with_given(given)
         self._refuses = impossible == "error"
         self.impossible_rows = ImpossibleRows()
