@@ -267,3 +267,13 @@ def test_a_bar_in_a_constant_starts_no_condition(folder):
     (folder / "facts.db").write_text('Tag("a|b")\nGood(C)')
     model = ws.MarkovLogic("Tag(t)\nGood(t)\n1 Good(x)", dialect="alchemy").observe("facts.db")
     assert model.prob('Tag("a|b") and Good("a|b")') == approx(1 / (1 + math.exp(-1)))
+
+
+def test_a_quantified_query_keeps_to_the_limits_of_the_call(monkeypatch):
+    monkeypatch.setattr(limits, "LEAST_SECONDS", 0)
+    model, query = ws.MarkovLogic("t = {1, ..., 30}\nF(t, t)\n1 F(x, y)"), "forall x, y: F(x, y) -> F(y, x)"
+    with pytest.raises(ws.TooLarge, match="this formula was not ground in"):
+        model.prob(query, seconds=1e-9)
+    with pytest.raises(ws.TooLarge, match="a formula of 1,800 ground atoms needs"):
+        model.prob(query, memory="1MB")
+    assert model.observe(closed="F").prob(query, memory="1MB") == 1

@@ -47,8 +47,8 @@ class _Switch(NamedTuple):
 
 def without_each_finding(question: Question, answer: Probability, budget: Budget) -> Iterator[Probability | None]:
     """Gives None for each that is better asked for again, or ends early if all the rest are."""
-    part = question.focused
     with suppress(TooLarge):
+        part = question.focused
         builder = GraphBuilder(base=part.model._reasoner.graph)
         switches = [_switch_for(finding, part.model._vocabulary, builder) for finding in question.findings]
         budget = _worth(part, len(switches), budget)

@@ -29,7 +29,7 @@ def limited_by(options: Mapping[str, object]) -> Iterator[None]:
 
 
 @contextmanager
-def grounding_budget() -> Iterator[Budget]:
+def grounding_budget(subject: str = "the rules were") -> Iterator[Budget]:
     """Only `seconds` that the caller gave set a deadline: the default ones are for the answer."""
     options = _options.get() or {}
     budget = budget_from({name: options.get(name) for name in ("memory", "seconds")})
@@ -40,6 +40,6 @@ def grounding_budget() -> Iterator[Budget]:
     except OutOfTime:
         checkpoint()  # the deadline may have been another's
         raise TooLarge(
-            f"the rules were not ground in {format_seconds(seconds)}; raise `seconds`, close a predicate or use fewer "
+            f"{subject} not ground in {format_seconds(seconds)}; raise `seconds`, close a predicate or use fewer "
             "constants"
         ) from None

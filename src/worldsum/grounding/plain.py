@@ -9,13 +9,16 @@ from itertools import product
 from worldsum.errors import TooLarge
 from worldsum.grounding.checks import check_terms
 from worldsum.grounding.facts import UNKNOWN
+from worldsum.grounding.limits import grounding_budget
 from worldsum.grounding.numbering import Numbering
 from worldsum.grounding.shapes import Shapes
 from worldsum.grounding.theory import Theory
 from worldsum.grounding.typed import ORDERS, Apply, Compare, Connect, Node, Term, Typed, number_in
-from worldsum.logic.propositions import IS_TRUE, Proposition, Test, connect
+from worldsum.logic.propositions import IS_TRUE, Gate, Proposition, Test, connect
+from worldsum.runtime.tasks import checkpoint
 
 MOST_INSTANCES = 20_000_000
+_TEST_BYTES = 1000  # for each unknown atom of a query, once it is a chain of gates
 
 
 def proposition(numbering: Numbering, formula: Typed) -> Proposition:
@@ -23,7 +26,17 @@ def proposition(numbering: Numbering, formula: Typed) -> Proposition:
     if (count := instances(numbering.theory, formula)) > MOST_INSTANCES:
         raise TooLarge(f"this formula stands for {count:,} ground atoms, and the limit is {MOST_INSTANCES:,}")
     check_terms(numbering, formula)
-    return next(groundings(numbering, formula, decide=False))
+    if not formula.types:
+        return next(groundings(numbering, formula, decide=False))
+    with grounding_budget("this formula was") as budget:
+        (ground,) = groundings(numbering, formula, decide=False)
+    count = _tests_in(ground)
+    budget.check_fits(_TEST_BYTES * count, f"a formula of {count:,} ground atoms needs", "use fewer constants")
+    return ground
+
+
+def _tests_in(proposition: Proposition) -> int:
+    return sum(map(_tests_in, proposition.parts)) if isinstance(proposition, Gate) else 1
 
 
 def instances(theory: Theory, formula: Typed) -> int:
@@ -61,7 +74,9 @@ class _Grounder:
 
     def _each(self, node: Node, variables: Sequence[int]) -> Iterator[Proposition]:
         for constants in product(*[self._numbering.theory.domains[self._types[variable]] for variable in variables]):
-            self._constants.update(zip(variables, constants))
+            if constants:
+                checkpoint()
+                self._constants.update(zip(variables, constants))
             yield self._ground(node)
 
     def _ground(self, node: Node) -> Proposition:
