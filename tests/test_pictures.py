@@ -268,3 +268,10 @@ def test_the_bare_graph_needs_no_probabilities(cli, monkeypatch):
     assert cli("draw", "sprinkler", "--given", "Wet", "--no-bars").out == picture.svg
     with pytest.raises(ws.ImpossibleEvidence):
         ws.example("sprinkler").draw(given="Wet, not Rain, not Sprinkler", bars=False)
+
+
+def test_each_bar_carries_a_formula_that_asks_for_it():
+    net = ws.BayesNet([ws.CPT("Blood pressure", {"high": 0.25, ">=7": 0.75}), ws.CPT("and", 0.3), ws.CPT("a b", 0.1)])
+    for model in net, net.to_markov_logic():
+        for bar in (bar for card in model.draw()._scene.cards for bar in card.bars):
+            assert model.prob(bar.formula) == pytest.approx(bar.share)

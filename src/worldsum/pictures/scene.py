@@ -10,8 +10,10 @@ import numpy as np
 
 from worldsum.errors import printable
 from worldsum.inference.evidence import Evidence
-from worldsum.logic.syntax import spelled
+from worldsum.logic.syntax import atom_text, spelled
+from worldsum.logic.tokens import name_text
 from worldsum.models.answers import Distribution
+from worldsum.models.atoms import Atoms
 from worldsum.models.logical import LogicalModel
 from worldsum.models.model import Model, Options
 from worldsum.models.numeric import Probability, caveat, closed_note, error_or_nan, probability
@@ -74,7 +76,8 @@ def with_bars(scene: Scene, model: Model, given: Given, options: Options) -> Sce
     marginals = model.marginals(names, given, **options)
     for card, name in zip(scene.cards, names):
         states = list(map(printable, words.states[card.variable].texts))
-        subject = printable(name if isinstance(model, LogicalModel) else spelled(name))
+        predicate, constants = words.numbering.atom_of(card.variable) if isinstance(words, Atoms) else (name, ())
+        subject = printable(atom_text(name_text(predicate), constants))
         bars = _bars(subject, states, marginals[name], card.mark in (OBSERVED, SET))
         cards.append(card._replace(states=states, bars=bars))
     notes = filter(None, [caveat(marginals), *scene.notes, printable(closed_note(marginals.closed))])
