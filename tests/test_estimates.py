@@ -11,6 +11,8 @@ import pytest
 
 import worldsum as ws
 from worldsum.inference.approximate.annealed import Annealed
+from worldsum.inference.approximate.chains import Chains
+from worldsum.inference.approximate.estimate import Goal
 from worldsum.inference.approximate.wide import Wide
 from worldsum.inference.entailment import PossibleWorlds
 from worldsum.runtime.budget import Budget
@@ -229,6 +231,28 @@ def test_chains_in_lockstep_have_a_team_for_each_thread_unless_a_seed_forbids_it
     monkeypatch.setattr("worldsum.inference.approximate.wide.run_tasks", counted)
     net, _, share = clique(30, 0.03, 0.1)
     assert net.marginals(method="gibbs", **options)["x0"][1] == pytest.approx(share, abs=0.03) and counts == {teams}
+
+
+@pytest.mark.parametrize("seconds", [0.0003, 0.001])
+def test_more_threads_do_not_lengthen_the_pass_that_no_deadline_stops(seconds):
+    graph = clique(30, 0.03)[0]._reasoner.graph
+    few, many = (Chains(Wide(graph, Budget(seconds=seconds, threads=threads)), Goal(None)) for threads in (1, 8))
+    assert many._sweeps * many._count <= (few._sweeps + 1) * few._count
+
+
+@pytest.mark.parametrize("seed", [0, 4, 7])
+def test_chains_that_agree_only_at_first_do_not_give_the_answer(seed):
+    answer = clique(70, 0.032)[0].prob("x0=1", method="estimate", samples=20_000, seed=seed, seconds=5)
+    assert covers(answer, 0.5, 1.5) and answer.error < 0.025
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("odds", [1e-20, 1e-200])
+def test_a_very_rare_state_has_an_error_of_its_own_size(odds, method):
+    net, _, share = clique(30, 0.02, 0.1)
+    answer = ws.MarkovNet([*net.potentials, ws.Potential(["x0"], [1, odds])]).prob("x0=1", method=method, seed=1)
+    assert abs(answer - odds * share / (1 - share)) <= 1.5 * answer.error
+    assert answer.error < (0.05 if odds > 1e-30 else 2) * answer
 
 
 def test_chains_move_through_a_wide_existential():

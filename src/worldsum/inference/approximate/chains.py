@@ -21,6 +21,7 @@ from worldsum.runtime.arrays import Flags, Floats, States
 _FIRST_SWEEPS, _WEIGHING_SWEEPS = 32, 16
 _ANNEALED_CHAINS = 6  # or more, of many
 _MOST_TEAMS = 8  # that are made for the sake of more workers
+_SHORT_RUN = 8  # sweeps, below which more teams may not cut the warming up
 _LONG_RUN = 400  # sweeps, beside which warming a chain up costs little
 
 
@@ -46,7 +47,7 @@ class Chains:
         self._tallies = Tallies(wide, self._count, mover.draws_blocks)
         in_turn = mover.teams if wide.budget.seed is None else len(self._teams)  # teams that one worker may have
         self._sweep_work = in_turn * mover.team_size * mover.sweep_work
-        self._sweeps = int(np.clip(wide.work_allowed / 6 / self._sweep_work, 2, _FIRST_SWEEPS))  # to warm up
+        self._sweeps = int(np.clip(_first_sweeps(wide, mover) / len(self._teams), 2, _FIRST_SWEEPS))  # to warm up
         self._trial: Estimate | None = None
 
     def trial(self) -> Estimate:
@@ -162,6 +163,11 @@ class Chains:
         return [world for team in self._teams for world in team.worlds]
 
 
+def _first_sweeps(wide: Wide, mover: Mover) -> float:
+    """For all teams together. No deadline stops the trial, so it must fit even if the workers share one processor."""
+    return wide.work_allowed / 6 / mover.team_size / mover.sweep_work
+
+
 def _team_count(wide: Wide, mover: Mover) -> int:
     """A team for each worker. With a seed, the workers must not matter, so the length of the run decides."""
     budget = wide.budget
@@ -174,7 +180,7 @@ def _team_count(wide: Wide, mover: Mover) -> int:
         from worldsum.runtime.cluster import width_of
 
         useful = width_of(budget.executor)
-    more = range(mover.teams + 1, min(useful, _MOST_TEAMS) + 1)
+    more = range(mover.teams + 1, min(useful, _MOST_TEAMS, int(_first_sweeps(wide, mover) / _SHORT_RUN)) + 1)
     return max((teams for teams in more if budget.holds(3 * teams * mover.team_bytes)), default=mover.teams)
 
 

@@ -15,6 +15,7 @@ _COARSE, _FINE, _CHEAP_WORK = 0.004, 0.0008, 5e8
 _RELATIVE = 0.05  # the coarse error of one rare event, as a part of its probability
 _FEW_CELLS = 32
 _TINY = 1e-300
+_UNDERFLOW, _RAREST = 1e-36, 1e-30  # what a tally may lose, and the least chance that is wanted to a relative error
 
 
 class Estimate(NamedTuple):
@@ -43,8 +44,8 @@ class Goal(NamedTuple):
         errors = estimate.errors[self.cells]
         if len(errors) > _FEW_CELLS:
             return float(max(errors.mean(), np.quantile(errors, 0.99) / 5))
-        # One event is wanted to a relative error too, however rare it is.
-        relative = errors.min() / max(estimate.probabilities[self.cells].min(), _TINY) if len(errors) <= 2 else 0.0
+        # One event is wanted to a relative error too, since it may be rare.
+        relative = errors.min() / max(estimate.probabilities[self.cells].min(), _RAREST) if len(errors) <= 2 else 0.0
         return float(max(2 * errors.max(), _COARSE * relative / _RELATIVE))
 
 
@@ -66,7 +67,7 @@ def with_the_unseen(wide: Wide, seen: Floats, errors: Floats, independent: float
     probabilities[(probabilities == 1) & (sizes > 1)] = math.nextafter(1, 0)
     rarity, widest = np.minimum(probabilities, 1 - probabilities), _widest_errors(wide, probabilities)
     allowance = 3 / count * widest / (1 + count * rarity / 10) + np.abs(probabilities - seen)
-    rounding = 1e-6 * rarity + 1e-15  # tallies have seven digits
+    rounding = 1e-6 * rarity + 1e-15 * probabilities + _UNDERFLOW  # tallies have seven digits
     return probabilities, np.minimum(np.hypot(errors, allowance) + rounding, widest)
 
 
@@ -77,5 +78,5 @@ def doubted(wide: Wide, estimate: Estimate) -> Estimate:
 
 def _widest_errors(wide: Wide, probabilities: Floats) -> Floats:
     least, greatest = wide.chance_limits
-    rounding = 1e-9 * np.minimum(probabilities, 1 - probabilities) + 1e-15
+    rounding = 1e-9 * np.minimum(probabilities, 1 - probabilities) + 1e-15 * probabilities + _TINY
     return np.minimum(np.maximum(probabilities - least, greatest - probabilities) + rounding, 1.0)

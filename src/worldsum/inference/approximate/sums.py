@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from itertools import islice, takewhile
-from operator import attrgetter
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +80,8 @@ class _Samplers:
         if wide.budget.method == "gibbs" or (self._may_choose and not self._may_guide):
             return self._get_chains(), _last(wide, self._get_chains().estimates())
         if self._may_choose and len(wide.variables) > _FEW_VARIABLES and self._chains_mix():
-            estimate = _last(wide, takewhile(attrgetter("trusted"), self._get_chains().estimates()))
-            if wide.budget.samples or goal.is_met(estimate, math.inf) or wide.is_late:
+            estimate = _last(wide, _until_doubted(self._get_chains().estimates()))
+            if estimate.trusted or wide.is_late:
                 return self._get_chains(), estimate
 
         sampler, estimate = self._best_particles()
@@ -191,6 +190,14 @@ class _Samplers:
             particles = self._get_guided().draw(random := wide.stream("hints"))
             hints += list(particles.worlds[resample(particles.weights, 2, random)]) if len(particles.worlds) else []
         return hints
+
+
+def _until_doubted(estimates: Iterable[Estimate]) -> Iterator[Estimate]:
+    """The first that is not trusted is the last, since it shows that the earlier ones were trusted wrongly."""
+    for estimate in estimates:
+        yield estimate
+        if not estimate.trusted:
+            return
 
 
 def _last(wide: Wide, estimates: Iterable[Estimate], earlier: Estimate | None = None) -> Estimate:
