@@ -362,6 +362,13 @@ def test_samples_are_exact_unless_an_estimate_is_asked_for(sprinkler):
         assert frame["Rain"].astype(bool).mean() == pytest.approx(0.6443, abs=0.04)
 
 
+def test_samples_are_drawn_where_most_runs_find_no_possible_world():
+    parities = ws.KnowledgeBase([f"A{i} <-> (A{i + 1} <-> A{i + 3})" for i in range(40)])
+    for seed in range(12):
+        rows = parities.sample(3, method="annealing", seed=seed, samples=24, seconds=0.2).astype(bool)
+        assert len(rows) == 3 and all((rows[f"A{i}"] ^ rows[f"A{i + 1}"] ^ rows[f"A{i + 3}"]).all() for i in range(40))
+
+
 def test_an_estimate_keeps_its_label(sprinkler, cli):
     answer = sprinkler.prob("Rain", "Wet", method="estimate", **QUICK)
     assert re.fullmatch(r"0\.6\d\d? ± 0\.0\d\d?", str(answer))

@@ -67,9 +67,11 @@ class Importance:
         seconds = count * (2 * source.work + 3 * wide.sweep_work) / 1e9
         if seconds > wide.budget.seconds:
             raise TooLarge(f"{count:,} samples need about {format_seconds(seconds)}; raise `seconds`, or draw fewer")
-        numbers = self._next_numbers(max(_FEWEST_RUNS, math.ceil(2 * count / source.count)))
-        runs = wide.run(partial(_particles, source), numbers)
-        peak = max(run.log_z for run in runs)
+        peak = -math.inf
+        while peak == -math.inf:  # an earlier run found a possible world, but all of these may miss
+            numbers = self._next_numbers(max(_FEWEST_RUNS, math.ceil(2 * count / source.count)))
+            runs = wide.run(partial(_particles, source), numbers)
+            peak = max(run.log_z for run in runs)
         weights = np.concatenate([run.weights * math.exp(run.log_z - peak) for run in runs])
         worlds = np.concatenate([run.worlds for run in runs])[random.permutation(resample(weights, count, random))]
         gibbs.sample(wide, worlds, np.ones(count), 3, random, np.zeros(wide.cells))
