@@ -230,6 +230,26 @@ def test_impute_keeps_the_frame_as_it_is(sprinkler, cells, kind, filled):
         assert pa.table(answer)["Wet"][1].as_py() == filled
 
 
+def test_impute_keeps_polars_types_and_the_other_columns(sprinkler):
+    truth = pl.Enum(["False", "True"])
+    others = [pl.Series("tags", [{1}, {2}], pl.Object), pl.Series("id", [1, 2**100], pl.Int128)]
+    columns = [pl.Series("Wet", ["True", None], truth), pl.Series("Rain", [1, None], pl.Int8)]
+    data = pl.DataFrame([*others, *columns, pl.Series("Sprinkler", [None, None], truth)])
+    filled = sprinkler.impute(data, given="Cloudy")
+    assert filled.schema == data.schema
+    assert filled.rows() == [({1}, 1, "True", 1, "False"), ({2}, 2**100, "True", 1, "False")]
+    assert sprinkler.impute(pa.table(pl.DataFrame(columns)), given="Cloudy")["Wet"].to_pylist() == ["True", "True"]
+    narrow = pl.DataFrame({"Wet": pl.Series(["False", None], dtype=pl.Enum(["False"])), "Rain": True})
+    assert sprinkler.impute(narrow)["Wet"].to_list() == ["False", "True"]
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_impute_fills_a_column_of_sets_with_a_set(make):
+    net = ws.BayesNet([ws.CPT("Sky", {"sun": 0.2, "rain": 0.7, "snow": 0.1})])
+    filled = net.impute(make({"Sky": [["sun", "snow"], None, ["sun"]]}))
+    assert pa.table(filled)["Sky"].to_pylist() == [["sun", "snow"], ["rain"], ["sun"]]
+
+
 def test_impute_keeps_labels_and_notes_and_shares_no_cell(sprinkler):
     data = pd.DataFrame([[1, 2, True, None], [3, 4, False, False]], columns=["n", "n", "Rain", "Wet"])
     data.attrs["source"], data.columns.name, data.index.name = "survey", "field", "case"

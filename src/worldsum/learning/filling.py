@@ -36,8 +36,9 @@ def filled_frame(rows: Rows, columns: Sequence[StateColumn], worlds: SmallInts) 
     # Setting one column takes a pass over all of them, so each kind of frame is made anew.
     if rows.backend == "pandas":
         return _pandas_frame(rows, fillings)
-    table = _arrow_table(rows.frame, fillings)
-    return type(rows.frame)(table) if rows.backend == "polars" else table
+    if rows.backend == "polars":
+        return rows.frame.with_columns(_polars_filled(rows.column(place), own) for place, own in fillings.items())
+    return _arrow_table(rows.frame, fillings)
 
 
 def _labels(rows: Rows, column: StateColumn, stated: SmallInts) -> list[State]:
@@ -52,7 +53,8 @@ def _labels(rows: Rows, column: StateColumn, stated: SmallInts) -> list[State]:
     else:
         holders[stated] = np.arange(len(stated))
     held = {state: _plain(values[codes[row]]) for state, row in enumerate(holders[:-1].tolist()) if row >= 0}
-    kind = next(map(type, held.values()), str if rows.is_text else None)
+    is_text = rows.is_text or (rows.backend == "polars" and rows.is_categorical(column.position))
+    kind = next(map(type, held.values()), str if is_text else None)
     spelled = _number_in_range if is_binned else _label_as
     return [held[state] if state in held else spelled(kind, states, state) for state in range(len(states))]
 
@@ -106,6 +108,15 @@ def _pandas_filled(column: Any, empty: Flags, states: SmallInts, labels: list[St
     return column.astype(object).mask(empty, np.fromiter(labels, object)[states]).infer_objects()
 
 
+def _polars_filled(column: Any, filling: _Filling) -> Any:
+    """Of the column's own type, if that holds the new cells as they are."""
+    filled = type(column)(column.name, _arrow_filled(column.to_arrow(), *filling))
+    if hasattr(column.dtype, "categories") or (column.dtype.is_numeric() and filled.dtype.is_numeric()):
+        own = filled.cast(column.dtype, strict=False)
+        return own if own.cast(filled.dtype).equals(filled) else filled
+    return filled
+
+
 def _arrow_table(frame: Any, fillings: dict[int, _Filling]) -> Any:
     import pyarrow as pa
 
@@ -121,12 +132,14 @@ def _arrow_filled(column: Any, empty: Flags, states: SmallInts, labels: list[Sta
     import pyarrow as pa
     from pyarrow import compute
 
-    is_coded = pa.types.is_dictionary(column.type)
+    is_coded, has_sets = pa.types.is_dictionary(column.type), hasattr(column.type, "value_field")
+
+    def filled_with(known: Any) -> Any:
+        cells = column.cast(pa.dictionary(pa.int32(), known.type)) if is_coded else column
+        filled = compute.if_else(empty, known.take(states), cells.cast(known.type))
+        return filled.dictionary_encode() if is_coded else filled
+
     try:
-        known = pa.array(labels)
-        column = column.cast(column.type.value_type) if is_coded else column
-        column = column.cast(known.type)
+        return filled_with(pa.array(labels))
     except pa.ArrowException:  # no one type holds them all
-        known, column = pa.array(list(map(str, labels))), column.cast(pa.string())
-    filled = compute.if_else(empty, known.take(states), column)
-    return filled.dictionary_encode() if is_coded else filled
+        return filled_with(pa.array([[str(label)] if has_sets else str(label) for label in labels]))
