@@ -140,3 +140,27 @@ def test_barren_tables_can_be_left_out_and_threads_change_no_digit(compiled, spr
         np.where(np.arange(len(graph.values)) < graph.value_starts[4], one.entries, 0)
     )
     assert dropped.log_totals == pytest.approx(one.log_totals)
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+@pytest.mark.parametrize("entry", [0.0, 1e-250])
+def test_counts_stay_right_where_a_gradient_overflows(rows, entry, tier):
+    builder = GraphBuilder([2])
+    builder.add([0], np.array([1e-250, entry]))
+    builder.add([0], np.array([1e-30, 1e60]))
+    graph, findings = builder.build(), Findings(np.full((1, rows), -1, np.int32), np.array([0]), np.ones((2, rows)))
+    weights = np.full(rows, 1e90)
+    counts = ReversePass(graph, findings, Budget(), weights).counts(graph).entries
+    assert counts == pytest.approx(enumerated(graph, findings, weights)[2], rel=1e-9)
+
+
+def test_the_plans_of_groups_count_against_the_memory(compiled, monkeypatch):
+    monkeypatch.setattr(groups, "_SPLIT_PRICE", 0)
+    monkeypatch.setattr(groups, "_LEAST_SAVING", 0)
+    rng, builder = np.random.default_rng(0), GraphBuilder([2] * 40)
+    for first in range(38):
+        builder.add(range(first, first + 3), rng.random(8))
+    graph, findings = builder.build(), Findings(rng.integers(-1, 2, (40, 500), np.int32))
+    roomy, tight = (ReversePass(graph, findings, Budget(memory=memory)) for memory in (None, 1_000_000))
+    assert len(pickle.dumps(tight._plans.content)) < 1_000_000 < len(pickle.dumps(roomy._plans.content))
+    assert tight.counts(graph).entries == pytest.approx(roomy.counts(graph).entries)

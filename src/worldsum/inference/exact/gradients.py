@@ -73,6 +73,8 @@ class ReversePass:
         drop_barren: bool = False,
     ) -> None:
         weights = np.ones(findings.states.shape[1]) if row_weights is None else np.asarray(row_weights, np.float64)
+        # A weight is divided by its row's total, which may be near the least float.
+        self._unit = 2.0 ** math.frexp(np.abs(weights).max(initial=0.0))[1]
         self._children = graph.children if drop_barren else np.full_like(graph.children, -1)
         groups = row_groups(graph, _planner(graph, self._children), _task(graph), findings, budget, runs)
         self.work = sum(len(group.rows) * group.row_work for group in groups)  # operations of one pass
@@ -80,7 +82,7 @@ class ReversePass:
         self._places = np.argsort(np.concatenate([group.rows for group in groups]))
         most_chunks = max(1, min(_MOST_CHUNKS, _MOST_CHUNK_ENTRIES // graph.cells))
         self._chunks = [
-            [_Piece(group, findings.columns(rows), weights[rows]) for group, rows in chunk]
+            [_Piece(group, findings.columns(rows), weights[rows] / self._unit) for group, rows in chunk]
             for chunk in _chunks(groups, max(self.work / most_chunks, _LEAST_CHUNK_WORK))
         ]
         memory = max(group.plan.memory if group.plan else 8 * group.row_work for group in groups)
@@ -107,7 +109,7 @@ class ReversePass:
         one_pass = _Pass(graph, self._children, self._plans, counting, self._budget)
         parts = list(chain.from_iterable(run_tasks(one_pass.sum_chunks, tasks, self._threads, executor)))
         log_totals = np.concatenate([part.log_totals for part in parts])[self._places] + graph.log_constant
-        return Sums(log_totals, sum((part.entries for part in parts[1:]), parts[0].entries))
+        return Sums(log_totals, self._unit * sum((part.entries for part in parts[1:]), parts[0].entries))
 
 
 def _chunks(groups: list[Group], chunk_work: float) -> list[list[tuple[int, Ints]]]:
@@ -219,21 +221,23 @@ def _add_gradients(
         for block in range(steps[load, BLOCKS]):
             block_at = offsets[outer_at - 2] + outer_offsets(offsets, outer_at, steps[load, OUTER], block)[0]
             first = tables[table, AT] + block * kept * rows
-            if plain and steps[load, Y] == 0 and rows > 1:  # the usual case, which vectorises
-                for cell in range(kept):
-                    total, entry = 0.0, block_at + offsets[kept_at + 2 * cell]
-                    for lane in range(lanes):
-                        total += arena[unsigned(first + cell * rows + lane)] * scaled[unsigned(lane)]
-                    entries[entry] += total * values[entry] if counting else total
-                continue
-            for lane in range(lanes):
+            done = 0  # cells. One whose gradient overflows goes through logs, since its count is still in range.
+            while plain and steps[load, Y] == 0 and rows > 1 and done < kept:  # the usual case, which vectorises
+                total, entry = 0.0, block_at + offsets[kept_at + 2 * done]
+                for lane in range(lanes):
+                    total += arena[unsigned(first + done * rows + lane)] * scaled[unsigned(lane)]
+                if not abs(total) < np.inf:
+                    break
+                entries[entry] += total * values[entry] if counting else total
+                done += 1
+            for lane in range(lanes if done < kept else 0):
                 start = block_at
                 for fixed in range(fixed_at, fixed_at + 2 * steps[load, Y], 2):
                     start += states[offsets[fixed], row + lane] * offsets[fixed + 1]
-                for cell in range(kept if shares[lane] else 0):
+                for cell in range(done, kept if shares[lane] else 0):
                     entry = start + offsets[kept_at + 2 * cell]
                     term = arena[first + cell * rows + min(lane, rows - 1)]
-                    if plain:
+                    if plain and abs(scaled[lane] * term) < np.inf:
                         entries[entry] += scaled[lane] * term * (values[entry] if counting else 1.0)
                     else:
                         entries[entry] += shares[lane] * _by_logs(term, values[entry], counting, logs, shifts[lane])

@@ -88,7 +88,7 @@ def row_groups(
         return _Candidate(rows, observers, plan, savings.max(), int(savings.argmax()))
 
     candidates = [candidate(rows, observers)]
-    while len(candidates) < _MOST_GROUPS and candidates[-1].saving > 0:
+    while len(candidates) < _MOST_GROUPS and candidates[-1].saving > 0 and _fit(candidates, budget):
         whole = candidates.pop()
         observes = seen[whole.variable, whole.rows]
         fewer, more = sorted([whole.rows[observes], whole.rows[~observes]], key=len)
@@ -101,6 +101,12 @@ def row_groups(
         else Group(rows, None, alone)
         for rows, _, plan, _, _ in candidates
     ]
+
+
+def _fit(candidates: list[_Candidate], budget: Budget) -> bool:
+    """Whether the plans themselves leave room for the tables. Each is made again, for rows side by side."""
+    programs = [each.plan.program for each in candidates if each.plan]
+    return budget.holds(4 * sum(program.steps.nbytes + program.offsets.nbytes for program in programs))
 
 
 def _work_alone(planner: Planner, findings: Findings, plans_of: Callable[[Findings], list[Part]]) -> float:
