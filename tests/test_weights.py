@@ -550,3 +550,18 @@ def test_an_empty_domain_is_saved_only_if_it_is_needed(folder, text, empty):
     (model := ws.MarkovLogic(text)).save("saved.mln")
     assert (folder / "saved.mln").read_text().count("{}") == empty
     assert (ws.load("saved.mln").domains, ws.load("saved.mln").predicates) == (model.domains, model.predicates)
+
+
+@pytest.mark.parametrize("common", [1e6, 1e9, 1e12])
+def test_one_huge_count_does_not_hide_the_small_ones(common):
+    pair = ws.MarkovNet([ws.Potential(["A", "B"], [[1, 1], [1, 1]])])
+    fitted = pair.fit({"A": [0, 0, 1, 1], "B": [0, 1, 0, 1]}, weights=[common, 5, 2, 8], prior=None)
+    assert fitted.report.converged
+    assert fitted.prob("B=1", given="A=1") == approx(0.8, abs=0.01)
+    assert fitted.prob("A=1") * common == approx(10, rel=0.02)
+
+
+def test_likelihoods_of_a_closed_atom_blame_no_other_column():
+    rules = ws.MarkovLogic("person = {A}\n*Old(person)\nIll(person)\nOld(x) -> Ill(x)").observe("Old(A)")
+    with pytest.raises(ws.Error, match="a closed atom has likelihoods"):
+        rules.fit(pd.DataFrame({"Ill(A)": [1, 0], "Old(A)=True": 0.5, "Old(A)=False": 0.5}))

@@ -34,6 +34,7 @@ from worldsum.runtime.budget import Budget
 AnyModel = TypeVar("AnyModel", bound=Model)
 
 _JITTER = 0.5
+_MOST_COUNT = 1e7  # of all rows together; with more, rounding would keep the search from settling
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -122,8 +123,8 @@ def _read(
 
 def _fitted(training: _Training, precision: float, method: str, checks_links: bool, budget: Budget) -> Model:
     parameters, examples, closed, hidden, unit = training
-    # The search's tolerances are for rows that count about once.
-    scale = float(examples[0].row_weights.mean())
+    # The search's tolerances are for rows that count about once. A few huge counts must not hide the small ones.
+    scale = float(min(examples[0].row_weights.mean(), max(examples[0].row_weights.sum() / _MOST_COUNT, 1)))
     examples = [example.without_constants()._replace(row_weights=example.row_weights / scale) for example in examples]
     learned = weights_in((features for example in examples for features in example.features), ~parameters.fixed)
     has_idle_changes = isinstance(parameters, PotentialWeights) and precision and learned.any()

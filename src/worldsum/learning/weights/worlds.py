@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def example_of_rows(
     batches = list(read_cases(model, data, weights, budget))
     for findings, _, _ in batches:
         if len(findings.weights):
-            name = words.names[int(np.argmax(findings.weight_starts >= 0))]
+            name = next(compress(words.names, findings.weight_starts >= 0), "a closed atom")
             raise Error(f"the column of {name} has likelihoods or sets; to learn from, a cell is a state or empty")
     if not any(cases.weights.any() for cases in batches):
         raise Error("the data has no rows with a weight above 0, so there is nothing to learn from")
