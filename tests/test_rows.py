@@ -286,3 +286,8 @@ def test_a_known_label_can_be_ignored_and_kept(sprinkler, table):
     assert np.asarray(answer["Rain"]).tolist() == rows["Rain"]
     with pytest.raises(ws.UnknownName, match="did you mean 'Rain'"):
         sprinkler.predict(table(rows), "Rain", ignore="Rian")
+
+
+def test_polars_integers_that_arrow_lacks(sprinkler):
+    rows = pl.DataFrame({"Wet": pl.Series([1, None], dtype=pl.Int128)})
+    assert sprinkler.predict(rows, "Rain")["Rain=True"].to_list() == approx([RAIN[0], RAIN[2]])

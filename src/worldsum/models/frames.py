@@ -79,7 +79,7 @@ class Rows:
     def distinct(self, position: int, span: slice) -> tuple[Any, list[Any]]:
         """A column's distinct values, and each cell's index among them, or -1 if it is empty."""
         column = self.column(position, span)
-        if self.backend == "polars" and column.dtype.is_object():  # Arrow would get their addresses
+        if self.backend == "polars" and str(column.dtype) in ("Object", "Int128", "UInt128"):  # Arrow has none
             return np.arange(len(column)), column.to_list()
         if self.backend != "pandas":
             return _arrow_distinct(column.to_arrow() if self.backend == "polars" else column)
