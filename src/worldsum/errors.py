@@ -59,4 +59,6 @@ def unknown(kind: str, name: object, known: Iterable[str], owner: str = "") -> U
 
 def printable(text: str, keep: str = "") -> str:
     """Names come from files, and a control character in one must not reach the terminal as such."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)

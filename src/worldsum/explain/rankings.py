@@ -14,6 +14,7 @@ from worldsum.inference.outcomes import EXACT
 from worldsum.models.numeric import Quantity, quantity
 from worldsum.models.vocabulary import find_name
 from worldsum.runtime.arrays import Flags, Floats
+from worldsum.runtime.collector import not_collecting
 
 _MOST_SHOWN = 20
 
@@ -70,6 +71,7 @@ class Ranking(Sectioned, Mapping[str, Quantity]):
 
         return make_frame(self._table(None), backend)
 
+    @not_collecting()
     def to_dict(self, top: int | None = None) -> dict[str, Any]:
         """Ready for JSON, with all the rows or the `top` ones."""
         table = self._table(top)

@@ -17,6 +17,7 @@ from worldsum.models.model import Model
 from worldsum.models.nodes import CPT, state_in_table
 from worldsum.models.states import make_states
 from worldsum.runtime.arrays import Floats
+from worldsum.runtime.collector import not_collecting
 from worldsum.runtime.extras import require
 
 
@@ -27,12 +28,15 @@ def to_networkx(model: Model) -> Any:
     """
     networkx, names = require("networkx", "to_networkx"), list(model.variables)
     graph = networkx.DiGraph() if isinstance(model, BayesNet) else networkx.Graph()
-    graph.add_nodes_from((name, {"states": states}) for name, states in model.variables.items())
-    networkx.set_node_attributes(graph, dict(model.titles), "title")
-    networkx.set_node_attributes(graph, dict(model.positions), "position")
-    parents, groups = model._structure()
-    graph.add_edges_from((names[parent], name) for name, its in zip(names, parents) for parent in its)
-    graph.add_edges_from((names[one], names[other]) for group in groups for one, other in combinations(set(group), 2))
+    with not_collecting():
+        graph.add_nodes_from((name, {"states": states}) for name, states in model.variables.items())
+        networkx.set_node_attributes(graph, dict(model.titles), "title")
+        networkx.set_node_attributes(graph, dict(model.positions), "position")
+        parents, groups = model._structure()
+        graph.add_edges_from((names[parent], name) for name, its in zip(names, parents) for parent in its)
+        graph.add_edges_from(
+            (names[one], names[other]) for group in groups for one, other in combinations(set(group), 2)
+        )
     return graph
 
 

@@ -23,7 +23,7 @@ from worldsum.runtime.arrays import Ints
 from worldsum.runtime.budget import Budget
 
 _MOST_GROUPS = 64
-_SEARCH_SHARE = 1 / 64  # of the usual search for a plan, since a split may follow and gain more
+_SEARCH_SHARE = 1 / 32  # of the usual search for the first plan, since a split may gain more; less for each further one
 _SPLIT_PRICE = 5  # times the cost of making a plan
 _LEAST_SAVING = 1 / 128  # of a group's work
 # Beside the work of a row with a plan of its own: the most for which a shared plan is sought, and for which it is used.
@@ -72,10 +72,10 @@ def row_groups(
         planner, findings, plans_alone or (lambda row: [(planner.special(with_evidence(task, row), budget), row)])
     )
 
-    def candidate(rows: Ints, observers: Ints) -> _Candidate:
+    def candidate(rows: Ints, observers: Ints, earlier: int) -> _Candidate:
         # Two rows stand for all: one has what every row observes, and one what any does.
         outline = findings._replace(states=np.where(np.column_stack([observers == len(rows), observers > 0]), 0, -1))
-        effort = max(_SEARCH_SHARE * runs * len(rows), 1)
+        effort = max(_SEARCH_SHARE * runs * len(rows) / (earlier + 1), 1)
         try:
             plan = planner.special(with_evidence(task, outline), budget, effort, most_cost=_WORTH_A_SEARCH * alone)
         except (TooLarge, Costly):
@@ -87,13 +87,14 @@ def row_groups(
         savings = runs * task.passes * observers * cells - max(price, _LEAST_SAVING * work)
         return _Candidate(rows, observers, plan, savings.max(), int(savings.argmax()))
 
-    candidates = [candidate(rows, observers)]
+    candidates = [candidate(rows, observers, 0)]
     while len(candidates) < _MOST_GROUPS and candidates[-1].saving > 0 and _fit(candidates, budget):
         whole = candidates.pop()
         observes = seen[whole.variable, whole.rows]
         fewer, more = sorted([whole.rows[observes], whole.rows[~observes]], key=len)
         observers = np.count_nonzero(seen.take(fewer, axis=1), axis=1)
-        candidates += [candidate(fewer, observers), candidate(more, whole.observers - observers)]
+        for part in (fewer, observers), (more, whole.observers - observers):
+            candidates.append(candidate(*part, len(candidates) + 1))
         candidates.sort(key=lambda each: each.saving)
     return [
         Group(rows, batched(graph, plan, len(rows), budget), plan.work)

@@ -56,7 +56,7 @@ def lay_out(
         len(offsets) - margin, graph, value_starts, plan, roles, rows, steps, tables, offsets, axes, cursor
     ):
         offsets = _doubled(offsets, cursor[2])
-    steps, tables, work = steps[: cursor[1]], tables[: cursor[3]], work[: cursor[1]]
+    steps, work, offsets, tables = steps[: cursor[1]], work[: cursor[1]], offsets[: cursor[2]], tables[: cursor[3]]
     multiplications = _count_work(steps, tables, work)
     scopes = plan.tables if walked else leaves
     cells = allocate(steps, tables, plan.choices)

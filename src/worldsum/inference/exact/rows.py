@@ -62,6 +62,8 @@ def distinct_rows(findings: Findings) -> tuple[Findings, Ints]:
             keys *= highest - lowest + 1
             keys += states - lowest
     found, alike = np.unique(keys, return_inverse=True)
+    if len(found) == len(keys):
+        return findings, np.arange(len(keys))
     firsts = np.empty(len(found), np.int64)
     firsts[alike] = np.arange(len(alike))
     return findings.columns(firsts), alike
