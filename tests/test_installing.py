@@ -45,3 +45,10 @@ def test_a_missing_library_says_what_to_install(monkeypatch, sprinkler):
         require("sklearn", "the classifier")
     with pytest.raises(ws.Error, match=r"pip install polars$"):
         sprinkler.sample(1, backend="polars")
+
+
+def test_a_question_about_a_network_imports_no_grounding():
+    command = [sys.executable, "-X", "importtime", "-m", "worldsum", "query", "sprinkler", "Rain"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "worldsum.inference" in imports
+    assert "worldsum.grounding" not in imports

@@ -16,6 +16,7 @@ from pyarrow import parquet
 from pytest import approx
 
 import worldsum as ws
+from worldsum.runtime.progress import reporting_to
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -291,3 +292,11 @@ def test_a_known_label_can_be_ignored_and_kept(sprinkler, table):
 def test_polars_integers_that_arrow_lacks(sprinkler):
     rows = pl.DataFrame({"Wet": pl.Series([1, None], dtype=pl.Int128)})
     assert sprinkler.predict(rows, "Rain")["Rain=True"].to_list() == approx([RAIN[0], RAIN[2]])
+
+
+def test_a_wide_table_is_not_read_a_few_rows_at_a_time(sprinkler, monkeypatch):
+    monkeypatch.setattr("worldsum.models.scoring._BYTES_AT_ONCE", 1)
+    activities = []
+    with reporting_to(lambda activity, *_: activities.append(activity)):
+        sprinkler.predict(pd.DataFrame({"Wet": [True] * 2000}), "Rain")
+    assert activities.count("Reading rows") == 2

@@ -97,6 +97,7 @@ def test_a_doubtful_file_is_refused(sprinkler, text, message):
 def test_rows_keep_their_places_among_blank_lines(seed, monkeypatch):
     monkeypatch.setattr("worldsum.formats.sheets._BLOCK_BYTES", 256)
     monkeypatch.setattr("worldsum.formats.tables._CELLS_AT_ONCE", 111)
+    monkeypatch.setattr("worldsum.formats.tables._FEWEST_ROWS", 1)
     draw, text, expected = random.Random(seed), io.StringIO("a,b,c\n", newline=""), []
     text.seek(0, io.SEEK_END)
     for row in range(300):
@@ -109,6 +110,7 @@ def test_rows_keep_their_places_among_blank_lines(seed, monkeypatch):
 
 def test_a_long_file_with_two_nameless_columns(monkeypatch):
     monkeypatch.setattr("worldsum.formats.tables._CELLS_AT_ONCE", 3)
+    monkeypatch.setattr("worldsum.formats.tables._FEWEST_ROWS", 1)
     assert states(text_file(",,a\n0,0,x\n0,1,y\n")) == {"a": (("x", "y"), [0, 1])}
 
 

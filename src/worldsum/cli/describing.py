@@ -9,21 +9,20 @@ import worldsum as ws
 from worldsum.cli.options import budget_of, given_of
 from worldsum.cli.output import Report
 from worldsum.examples import DESCRIPTIONS
-from worldsum.models.logical import LogicalModel
 from worldsum.models.model import Model
 from worldsum.runtime.budget import format_bytes, format_seconds
 
 
 def info(model: Model, options: Namespace) -> Report:
     """describe a model, and what an exact answer would cost"""
-    is_logical = isinstance(model, LogicalModel)  # its atoms may be too many to list
+    is_logical = isinstance(model, ws.KnowledgeBase | ws.MarkovLogic)  # its atoms may be too many to list
     most_states = 2 if is_logical else max(map(len, model.variables.values()), default=0)
     data: dict[str, Any] = {"kind": model.kind, "variables": len(model.variables), "most_states": most_states}
     if isinstance(model, ws.BayesNet):
         data |= {"arrows": sum(map(len, model.parents.values())), "causal": model.is_causal}
     elif isinstance(model, ws.MarkovNet):
         data["potentials"] = len(model.potentials)
-    elif isinstance(model, LogicalModel):
+    elif isinstance(model, ws.KnowledgeBase | ws.MarkovLogic):
         data |= {"rules": len(model.rules), "predicates": list(model.predicates), "closed": list(model.closed)}
     rows = [
         (key.replace("_", " "), ", ".join(value) or "none" if isinstance(value, list) else str(value))

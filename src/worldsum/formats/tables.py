@@ -22,6 +22,7 @@ _CELLS_AT_ONCE = 2_000_000
 _CELL_BYTES = 100  # of a cell on its way through the reader, the engine and the writer
 _TEXT_CELLS_AT_ONCE = 200_000
 _MOST_ROWS_AT_ONCE = 65_536
+_FEWEST_ROWS = 256  # fewer would spend the time on handling columns
 
 
 def read_table(path: str | os.PathLike[str], reader: RowReader) -> Iterator[Rows]:
@@ -77,8 +78,8 @@ def stacked(batches: list[Rows]) -> Rows:
 
 
 def _batch_rows(columns: int, reader: RowReader) -> int:
-    cells = min(_CELLS_AT_ONCE, reader.batch_bytes // _CELL_BYTES)
-    rows = max(1, cells // max(columns + reader.answer_columns, 1))
+    width = max(columns + reader.answer_columns, 1)
+    rows = max(1, min(max(_CELLS_AT_ONCE, _FEWEST_ROWS * width), reader.batch_bytes // _CELL_BYTES) // width)
     return min(rows, _MOST_ROWS_AT_ONCE) if reader.answer_columns else rows
 
 
@@ -160,7 +161,7 @@ def _csv_appender(file: IO[bytes], separator: str) -> Callable[[Any], None]:
 
     def append(table: Any) -> None:
         names = _as_text(pa.array(table.column_names, pa.string())).to_pylist()
-        step = max(256, rows_at_once(len(names)))  # fewer rows would spend the time on handling columns
+        step = max(_FEWEST_ROWS, rows_at_once(len(names)))
         for first in range(0, len(table) or 1, step):
             columns = [_as_text(column.combine_chunks()) for column in table.slice(first, step).columns]
             csv.write_csv(pa.table(columns, names), file, options)

@@ -14,6 +14,7 @@ from worldsum.errors import Error, unknown
 from worldsum.models.spelling import with_point
 from worldsum.models.states import States
 from worldsum.runtime.arrays import Floats
+from worldsum.runtime.collector import not_collecting
 from worldsum.runtime.extras import require
 
 BACKENDS = ("pandas", "polars", "arrow")
@@ -65,7 +66,11 @@ class Rows:
     @cached_property
     def _series(self) -> list[Any]:
         """pandas takes several times as long to hand them over one by one."""
-        return [column for _, column in self.frame.items()]
+        frame = self.frame
+        if frame.attrs:  # which pandas would copy deeply for each column
+            (frame := frame.copy(deep=False)).attrs = {}
+        with not_collecting():
+            return [column for _, column in frame.items()]
 
     def data_positions(self) -> list[int]:
         """Of the columns that have a name."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from worldsum.models.model import Model
 
 _BYTES_AT_ONCE = 24_000_000
+_FEWEST_ROWS = 1024  # with fewer at once, the time for a wide table would grow with the square of its columns
 _FORMULAS_AT_ONCE = 4  # each ties its variables together, so many in one graph make it wide
 
 
@@ -182,8 +183,8 @@ class Scorer(FindingsReader):
         sizes = engine.graph.sizes
         starts = dict(zip(wanted, (np.cumsum(sizes[wanted]) - sizes[wanted]).tolist()))
         row_bytes = 5 * len(sizes) + 16 * int(sizes[wanted].sum()) + 4 * len(columns) + 32
-        at_once = max(1, min(_BYTES_AT_ONCE, budget.table_bytes() // 4) // row_bytes)
+        room = min(max(_BYTES_AT_ONCE, _FEWEST_ROWS * row_bytes), budget.table_bytes() // 4)
         places = {target: starts[variable] for target, variable in variables.items()}
-        for span, findings, clashes in self.findings(rows, shared, spans_of_rows(len(rows), at_once)):
+        for span, findings, clashes in self.findings(rows, shared, spans_of_rows(len(rows), max(1, room // row_bytes))):
             results = rows_of(engine, findings, wanted, budget)
             yield span, results, places, clashes | (results.cells[MANTISSA] == 0)
