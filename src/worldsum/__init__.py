@@ -61,6 +61,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for home, names in _HOMES.items():
             if name in names.split():
+                import_module("numpy")  # first: deep in other imports, CPython's stack of frames can thrash
                 value = globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
                 return value
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

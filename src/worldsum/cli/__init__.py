@@ -15,6 +15,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a name's letters
     try:
+        import numpy  # noqa: F401  # first, as in the package's `__getattr__`
+
         from worldsum.cli.arguments import parse
         from worldsum.cli.commands import run
         from worldsum.cli.output import write_note, write_report
