@@ -276,3 +276,11 @@ def test_learn_command(cli, sprinkler, folder):
     assert {"parent": "Cloudy", "child": "Rain", "compelled": True, "linked": 1, "directed": 1} in edges
     assert skeleton(ws.load("net.bif")) == skeleton(sprinkler)
     assert "Rain  --  Wet" in cli("learn", "rows.csv", "--edges", "Rain -> Wet").out
+
+
+@pytest.mark.parametrize("graph", [{}, {"method": "chow-liu"}, {"method": "tan", "target": "c0"}])
+def test_the_order_of_the_rows_breaks_no_tie(graph):
+    columns = np.random.default_rng(1).integers(0, 5, (10, 60))
+    data = pd.DataFrame({f"c{place}": column for place, column in enumerate([*columns, *(4 - columns)])})
+    found = [ws.learn(data.sample(frac=1, random_state=seed), **graph).parents for seed in range(6)]
+    assert all(parents == found[0] for parents in found)

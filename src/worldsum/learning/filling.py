@@ -111,9 +111,11 @@ def _pandas_filled(column: Any, empty: Flags, states: SmallInts, labels: list[St
 def _polars_filled(column: Any, filling: _Filling) -> Any:
     """Of the column's own type, if that holds the new cells as they are."""
     filled = type(column)(column.name, _arrow_filled(column.to_arrow(), *filling))
-    if hasattr(column.dtype, "categories") or (column.dtype.is_numeric() and filled.dtype.is_numeric()):
-        own = filled.cast(column.dtype, strict=False)
-        return own if own.cast(filled.dtype).equals(filled) else filled
+    is_coded = hasattr(column.dtype, "categories")
+    if is_coded or (column.dtype.is_numeric() and filled.dtype.is_numeric()):
+        plain = filled.cast(str) if is_coded else filled
+        own = plain.cast(column.dtype, strict=False)
+        return own if own.cast(plain.dtype).equals(plain) else filled
     return filled
 
 

@@ -47,7 +47,7 @@ def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: B
 
 
 def distinct_rows(findings: Findings) -> tuple[Findings, Ints]:
-    """One of each kind of row, and the kind of every row."""
+    """One of each kind of row, and the kind of every row. The kinds are sorted, so the rows' order moves no digit."""
     if len(findings.weights) or not findings.states.size:
         return findings, np.arange(findings.states.shape[1])
     keys = np.zeros(findings.states.shape[1], np.int64)
@@ -62,8 +62,6 @@ def distinct_rows(findings: Findings) -> tuple[Findings, Ints]:
             keys *= highest - lowest + 1
             keys += states - lowest
     found, alike = np.unique(keys, return_inverse=True)
-    if len(found) == len(keys):
-        return findings, np.arange(len(keys))
     firsts = np.empty(len(found), np.int64)
     firsts[alike] = np.arange(len(alike))
     return findings.columns(firsts), alike
