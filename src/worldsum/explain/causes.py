@@ -76,7 +76,7 @@ def adjustment_sets(
     """
     net = _causal(model, "an adjustment set")
     words, most = net._vocabulary, whole_number("most", most, least=1)
-    causes, outcomes, unseen = (set(words.targets(names).values()) for names in (cause, outcome, hidden))
+    causes, outcomes, unseen = (set(words.numbers_of(names)) for names in (cause, outcome, hidden))
     if not causes or not outcomes or causes & outcomes:
         raise Error("the cause and the outcome must each be one or more variables, with none in both")
     if net._has_evidence():

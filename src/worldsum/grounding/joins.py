@@ -70,8 +70,7 @@ class Joiner:
         work = float(min(self._theory.combinations(formula, variables_in(conditions)), 10**300))
         for atom, truths in self._narrowing(formula, conditions):
             if isinstance(atom, Apply):
-                tally = self._numbering.tallies[atom.predicate]
-                work *= sum(tally[truth] for truth in truths) / sum(tally)
+                work *= self._numbering.count_with(atom.predicate, truths) / self._numbering.totals[atom.predicate]
             else:
                 work /= self._theory.combinations(formula, [int(atom.left)]) or 1
         return work
@@ -112,5 +111,4 @@ class Joiner:
             return False
         if atom.predicate in self._numbering.closed:
             return FALSE not in truths
-        tally = self._numbering.tallies[atom.predicate]
-        return 2 * sum(tally[truth] for truth in truths) <= sum(tally)
+        return 2 * self._numbering.count_with(atom.predicate, truths) <= self._numbering.totals[atom.predicate]

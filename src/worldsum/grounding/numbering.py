@@ -167,6 +167,10 @@ class Numbering:
             tally[self.unlisted(name)] += self.totals[name] - sum(tally)
         return tallies
 
+    def count_with(self, predicate: str, truths: frozenset[int]) -> int:
+        """How many of its atoms have one of these truths."""
+        return sum(self.tallies[predicate][truth] for truth in truths)
+
     def rows_with(self, predicate: str, truths: frozenset[int]) -> Codes:
         """The constants of the atoms that have one of these truths; for a closed predicate, of listed ones only."""
         span, listed = self.spans[predicate], self.listed[predicate]

@@ -103,7 +103,7 @@ def compared(numbering: Numbering, formula: Typed, atom: Equal | Compare, term: 
 
 def _size(numbering: Numbering, source: Condition) -> int:
     assert isinstance(source.atom, Apply)
-    return sum(numbering.tallies[source.atom.predicate][truth] for truth in source.truths)
+    return numbering.count_with(source.atom.predicate, source.truths)
 
 
 def _meeting(numbering: Numbering, formula: Typed, condition: Condition, values: Values, count: int) -> Flags:

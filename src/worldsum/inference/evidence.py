@@ -54,6 +54,19 @@ class Findings(NamedTuple):
         weights = np.take(self.weights, chosen, axis=1) if len(self.weights) else self.weights
         return Findings(np.take(self.states, chosen, axis=1), self.weight_starts, weights)
 
+    def row(self, row: int) -> Findings:
+        return self.columns(np.array([row]))
+
+    def in_parts(self, rows: int) -> list[Findings]:
+        """So many rows each, in order. The last may have fewer."""
+        count = self.states.shape[1]
+        return [self.columns(np.arange(first, min(first + rows, count))) for first in range(0, count, rows)]
+
+
+def no_findings(variables: int) -> Findings:
+    """One row in which nothing is observed."""
+    return Findings(np.full((variables, 1), -1, np.int32))
+
 
 def evidence_from(propositions: Iterable[Proposition]) -> Evidence:
     states: dict[int, int] = {}

@@ -17,7 +17,7 @@ from worldsum.runtime.budget import Budget
 from worldsum.runtime.progress import report
 from worldsum.runtime.tasks import run_tasks
 
-_ROWS_WORTH_THREADS = 10_000
+ROWS_WORTH_THREADS = 10_000
 
 
 class FindingsReader(RowReader):
@@ -51,7 +51,7 @@ class FindingsReader(RowReader):
         for span in spans:
             report("Reading rows", span.start, len(rows))
             count = span.stop - span.start
-            threads = self._budget.workers() if count > _ROWS_WORTH_THREADS else 1
+            threads = self._budget.workers() if count > ROWS_WORTH_THREADS else 1
             cells = run_tasks(methodcaller("read", rows, span), self.columns(rows), threads)
             yield span, *_with_shared(shared, cells, count)
 

@@ -57,7 +57,7 @@ def rows(engine: Engine, findings: Findings, wanted: list[int], budget: Budget) 
     count, cells = distinct.states.shape[1], int(engine.graph.sizes[wanted].sum())
 
     def answer(row: int) -> Results:
-        alone, left = distinct.columns(np.array([row])), max(budget.deadline - clock(), 0.0)
+        alone, left = distinct.row(row), max(budget.deadline - clock(), 0.0)
         seed = None if budget.seed is None else budget.seed * count + row
         own = budget._replace(seconds=budget.seconds / count, seed=seed)
 

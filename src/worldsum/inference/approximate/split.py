@@ -14,7 +14,7 @@ from worldsum.factors.graph import FactorGraph, GraphBuilder
 from worldsum.factors.groups import components
 from worldsum.factors.parts import subgraph
 from worldsum.inference.approximate.wide import check_fits
-from worldsum.inference.evidence import Findings
+from worldsum.inference.evidence import Findings, no_findings
 from worldsum.inference.exact.engine import Engine, with_evidence
 from worldsum.inference.exact.plans import Task
 from worldsum.runtime.arrays import Bytes, Ints
@@ -35,7 +35,7 @@ class Part(NamedTuple):
     roles: Bytes
 
     def no_findings(self) -> Findings:
-        return Findings(np.full((len(self.variables), 1), -1, np.int32))
+        return no_findings(len(self.variables))
 
     def halves(self) -> list[Part]:
         """Each with half of the components; none if there is just one."""

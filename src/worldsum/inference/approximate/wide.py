@@ -14,7 +14,7 @@ import numpy as np
 from worldsum.errors import ImpossibleEvidence
 from worldsum.factors.graph import FactorGraph, Scopes
 from worldsum.inference.approximate import logs
-from worldsum.inference.evidence import Findings
+from worldsum.inference.evidence import no_findings
 from worldsum.inference.exact.simplify import Leaves, select_leaves
 from worldsum.runtime.arrays import Bytes, Flags, Floats, Ints, States, starts_of
 from worldsum.runtime.budget import Budget
@@ -166,8 +166,7 @@ class Wide(Resident):
     def _possible(self) -> PossibleWorlds:
         from worldsum.inference.entailment import PossibleWorlds
 
-        unobserved = Findings(np.full((len(self.graph.sizes), 1), -1, np.int32))
-        return PossibleWorlds(self.graph, unobserved, self.budget.seconds)
+        return PossibleWorlds(self.graph, no_findings(len(self.graph.sizes)), self.budget.seconds)
 
 
 def check_fits(graph: FactorGraph, budget: Budget, size: float) -> None:

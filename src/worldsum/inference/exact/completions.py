@@ -74,7 +74,7 @@ def _one_by_one(
 ) -> Iterator[Flags]:
     """The same, with a plan for each row."""
     for row in range(worlds.shape[1]):
-        alone, possible = findings.columns(np.array([row])), np.zeros(1, np.bool_)
+        alone, possible = findings.row(row), np.zeros(1, np.bool_)
         with reporting_to(None), suppress(ImpossibleEvidence):
             if random:
                 worlds[:, row] = sample_worlds(engine, alone, 1, random, budget)[:, 0]

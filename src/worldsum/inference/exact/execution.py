@@ -49,7 +49,7 @@ def _all_rows(graph: FactorGraph, shared: Held[Plan], budget: Budget, findings: 
     if budget.executor is None or rows < 2:
         return Run(graph, plan, findings).all_rows(budget)
     span = plan.batch * math.ceil(WORTH_SENDING / plan.program.work.item(-1))
-    parts = [findings.columns(np.arange(first, min(first + span, rows))) for first in range(0, rows, span)]
+    parts = findings.in_parts(span)
     return np.hstack(run_tasks(partial(_all_rows, graph, shared, budget), parts, 1, budget.executor))
 
 

@@ -22,7 +22,7 @@ from worldsum.factors.graph import FactorGraph
 from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import with_evidence
 from worldsum.inference.exact.execution import execute, slices_of
-from worldsum.inference.exact.groups import Group, row_groups
+from worldsum.inference.exact.groups import Group, places_in, row_groups
 from worldsum.inference.exact.planner import Planner
 from worldsum.inference.exact.plans import Plan, Task
 from worldsum.inference.exact.results import Results
@@ -79,7 +79,7 @@ class ReversePass:
         groups = row_groups(graph, _planner(graph, self._children), _task(graph), findings, budget, runs)
         self.work = sum(len(group.rows) * group.row_work for group in groups)  # operations of one pass
         self._plans = Held([group.plan for group in groups])
-        self._places = np.argsort(np.concatenate([group.rows for group in groups]))
+        self._places = places_in(groups)
         most_chunks = max(1, min(_MOST_CHUNKS, _MOST_CHUNK_ENTRIES // graph.cells))
         self._chunks = [
             [_Piece(group, findings.columns(rows), weights[rows] / self._unit) for group, rows in chunk]
@@ -160,7 +160,7 @@ class _Pass(NamedTuple):
             return self._add_rows(plan, piece.findings, piece.weights, entries).log_totals()
         planner, log_totals = _planner(self.graph, self.children), np.empty(len(piece.weights))
         for row, weight in enumerate(piece.weights.tolist()):
-            alone = piece.findings.columns(np.array([row]))
+            alone = piece.findings.row(row)
             own = plan or planner.special(with_evidence(_task(self.graph), alone), self.budget)
             total = execute(self.graph, own, alone, self.budget) if own.sliced else None
             for slices in slices_of(own, alone):

@@ -104,6 +104,11 @@ def row_groups(
     ]
 
 
+def places_in(groups: list[Group]) -> Ints:
+    """Where each row lies once the groups are laid end to end."""
+    return np.argsort(np.concatenate([group.rows for group in groups]))
+
+
 def _fit(candidates: list[_Candidate], budget: Budget) -> bool:
     """Whether the plans themselves leave room for the tables. Each is made again, for rows side by side."""
     programs = [each.plan.program for each in candidates if each.plan]
@@ -113,7 +118,7 @@ def _fit(candidates: list[_Candidate], budget: Budget) -> bool:
 def _work_alone(planner: Planner, findings: Findings, plans_of: Callable[[Findings], list[Part]]) -> float:
     """Of planning and running one row, judged by a few."""
     count = findings.states.shape[1]
-    rows = (findings.columns(np.array([row])) for row in range(0, count, math.ceil(count / 3)))
+    rows = (findings.row(row) for row in range(0, count, math.ceil(count / 3)))
     return max(sum(plan.work + planner.overhead(len(plan.leaves.factors)) for plan, _ in plans_of(row)) for row in rows)
 
 

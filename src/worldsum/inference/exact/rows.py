@@ -12,7 +12,7 @@ from worldsum.errors import TooLarge
 from worldsum.inference.evidence import Findings
 from worldsum.inference.exact.engine import Engine, Part, with_evidence
 from worldsum.inference.exact.execution import execute
-from worldsum.inference.exact.groups import batched, row_groups
+from worldsum.inference.exact.groups import batched, places_in, row_groups
 from worldsum.inference.exact.planner import Costly
 from worldsum.inference.exact.results import Results
 from worldsum.inference.exact.slicing import WORTH_SENDING
@@ -42,8 +42,7 @@ def answer_rows(engine: Engine, findings: Findings, wanted: list[int], budget: B
         else _one_by_one(engine, wanted, findings.columns(rows), row_work, budget)
         for rows, plan, row_work in groups
     ]
-    places = np.argsort(np.concatenate([group.rows for group in groups]))
-    return Results(np.hstack(parts)[:, places[alike]])
+    return Results(np.hstack(parts)[:, places_in(groups)[alike]])
 
 
 def distinct_rows(findings: Findings) -> tuple[Findings, Ints]:
@@ -72,7 +71,7 @@ def _one_by_one(engine: Engine, wanted: list[int], findings: Findings, row_work:
     count, threads = findings.states.shape[1], budget.workers()
     side_by_side = budget.executor is not None or (row_work < _LONGEST_TASK and budget.holds(8 * threads * row_work))
     span = 1 if budget.executor is None else math.ceil(WORTH_SENDING / row_work)
-    parts = [(first, findings.columns(np.arange(first, min(first + span, count)))) for first in range(0, count, span)]
+    parts = list(zip(range(0, count, span), findings.in_parts(span)))
     task = partial(_each_alone, engine, wanted, count, budget._replace(threads=1) if side_by_side else budget)
     return np.hstack(run_tasks(task, parts, threads if side_by_side else 1, budget.executor))
 
@@ -84,6 +83,6 @@ def _plans(engine: Engine, wanted: list[int], budget: Budget, row: Findings) -> 
 def _each_alone(engine: Engine, wanted: list[int], count: int, budget: Budget, part: tuple[int, Findings]) -> Floats:
     first, findings = part
     report("Scoring rows", first, count)
-    rows = (findings.columns(np.array([row])) for row in range(findings.states.shape[1]))
+    rows = (findings.row(row) for row in range(findings.states.shape[1]))
     with reporting_to(None):
         return np.hstack([engine.run_parts(_plans(engine, wanted, budget, row), budget)[0].cells for row in rows])

@@ -16,7 +16,7 @@ import numpy as np
 
 from worldsum.errors import TooLarge
 from worldsum.factors.graph import FactorGraph
-from worldsum.inference.evidence import NO_STARTS, NO_WEIGHTS, Findings
+from worldsum.inference.evidence import NO_STARTS, NO_WEIGHTS, Findings, no_findings
 from worldsum.inference.exact.plans import Plan
 from worldsum.inference.exact.run import MANTISSA, PREPARE, PROBABILITIES, WHOLE, run
 from worldsum.inference.exact.steps import BLOCKS, KIND, MAX, SUM
@@ -55,7 +55,7 @@ class QuickRun:
         program = plan.program
         self.places, self._work, self._cells = program.places, plan.work, program.arena_cells
         self._fixed = (program.steps, program.tables, program.offsets, graph.values, graph.ranges, False)
-        self._unobserved = np.full((len(graph.sizes), 1), -1, np.int32)
+        self._unobserved = no_findings(len(graph.sizes)).states
         self._shape = (PROBABILITIES + 2 * program.places.item(-1), 1)
 
     @staticmethod

@@ -15,6 +15,7 @@ from worldsum.formats.rows import whole_table
 from worldsum.inference.evidence import Findings
 from worldsum.learning.cases import Cases, RowWeights, spans_in
 from worldsum.models.discovery import find_column, find_states, named_columns
+from worldsum.models.findings import ROWS_WORTH_THREADS
 from worldsum.models.frames import Coded, Rows
 from worldsum.models.intervals import even_cuts, interval_labels, intervals_of
 from worldsum.models.states import State, States, make_states
@@ -28,7 +29,6 @@ Bins: TypeAlias = int | Mapping[str, int | Sequence[float]] | None
 _MOST_STATES, _MOST_WHOLE_NUMBERS, _FEW_STATES = 100, 25, 10
 _FEWEST_IDENTIFIERS = 6
 _MOST_BINS, _MOST_VARIABLES, _MOST_HIDDEN_STATES = 500, 5000, 10_000
-_ROWS_WORTH_THREADS = 10_000
 
 
 class Dataset(NamedTuple):
@@ -117,7 +117,7 @@ def _coded_columns(rows: Rows, columns: dict[str, int], weights: Floats, reading
             "leave it out with `ignore` (--ignore), or allow that many states with `most_states` (--most-states)"
         )
 
-    return run_tasks(read, list(columns), threads if len(rows) > _ROWS_WORTH_THREADS else 1)
+    return run_tasks(read, list(columns), threads if len(rows) > ROWS_WORTH_THREADS else 1)
 
 
 def _look_like_states(coded: Coded, weights: Floats, is_categorical: bool) -> bool:
