@@ -4,6 +4,7 @@ import gc
 import importlib
 import multiprocessing
 import resource
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -35,6 +36,12 @@ def isolated(module: str, function: str, *arguments: Any, timeout: float, capped
     finally:
         child.kill()
         child.join()
+
+
+def least_of_three(measure: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Or the first `Failure` among them."""
+    results = [measure(*arguments, **options) for _ in range(3)]
+    return next((result for result in results if isinstance(result, Failure)), None) or min(results)
 
 
 def _serve(sender: Connection, module: str, function: str, arguments: tuple[Any, ...], capped: bool) -> None:

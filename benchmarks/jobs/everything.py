@@ -171,9 +171,8 @@ def calls(run: Run) -> list[Section]:
 def _against_agrum(run: Run, ours: Mapping[str, Mapping[str, Seconds]]) -> Section:
     note = (
         "On the same networks. `save` writes every digit and is atomic, and waits for the disk when it replaces a "
-        "file, "
-        "as with `stem`; pyAgrum writes in place, and six digits in .bifxml, .uai and .xdsl. `new_stem()` names a "
-        "new file each time."
+        "file, as with `stem`; pyAgrum writes in place, and six digits in .bifxml, .uai and .xdsl. `new_stem()` names "
+        "a new file each time."
     )
     header = ["Call", "Variables", "worldsum", AGRUM, "Times as fast"]
     section, ratios = Section(f"Other calls beside {AGRUM}", note, header), []

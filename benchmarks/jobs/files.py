@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.isolation import Failure, isolated
+from benchmarks.isolation import Failure, isolated, least_of_three
 from benchmarks.report import Section, at_least, at_most, duration, megabytes, times
 from benchmarks.run import AGRUM, Run
 
@@ -19,11 +19,6 @@ def _seconds(run: Run, library: str, path: Path) -> float | Failure:
     if library == "pyagrum" and AGRUM not in run.peers:
         return Failure("not run")
     return isolated("loading", "seconds", library, path, run.box, timeout=60)
-
-
-def _first_seconds(path: Path, tiny: Path) -> float | Failure:
-    results = [isolated("loading", "first_seconds", path, tiny, timeout=60) for _ in range(3)]
-    return next((result for result in results if isinstance(result, Failure)), None) or min(results)
 
 
 def _against_agrum(run: Run, title: str, note: str, paths: list[Path], goal: str) -> Section:
@@ -79,7 +74,7 @@ def growth(run: Run) -> Section:
     nets = [chain(count) for count in (3, *CHAIN_NODES)]
     for extension in [".bif", *SHARED_FORMATS, ".uai", ".json"]:
         tiny, *paths = [_saved(net, run.scratch / f"chain{len(net.variables)}{extension}") for net in nets]
-        small, large = (_first_seconds(path, tiny) for path in paths)
+        small, large = (least_of_three(isolated, "loading", "first_seconds", path, tiny, timeout=60) for path in paths)
         failed = isinstance(small, Failure) or isinstance(large, Failure)
         ratio = float("inf") if failed else large / small
         section.rows.append([extension, duration(small), duration(large), times(ratio)])

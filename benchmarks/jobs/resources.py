@@ -5,7 +5,7 @@ import timeit
 import numpy as np
 
 from benchmarks.cases import rows_to_predict
-from benchmarks.isolation import Failure
+from benchmarks.isolation import Failure, least_of_three
 from benchmarks.report import Section, at_least, at_most, duration, figure, megabytes, times
 from benchmarks.run import Run
 
@@ -28,11 +28,6 @@ def threads(run: Run) -> Section:
     return section
 
 
-def _quickest(run: Run, call: tuple) -> tuple[float, int] | Failure:
-    results = [run.worldsum(*call) for _ in range(3)]
-    return next((result for result in results if isinstance(result, Failure)), None) or min(results)
-
-
 def scaling(run: Run) -> Section:
     note = "The quickest of three calls, each in a new process. Memory is the peak above what it held before the call."
     section = Section("Scaling", note, ["Work", "Size", "Time", "Memory"])
@@ -42,7 +37,7 @@ def scaling(run: Run) -> Section:
             rows: ("rows_footprint", alarm.path, *rows_to_predict(alarm, rows)) for rows in (10**5, 10**6)
         }
     for name, by_size in calls.items():
-        small, large = results = [_quickest(run, call) for call in by_size.values()]
+        small, large = results = [least_of_three(run.worldsum, *call) for call in by_size.values()]
         for size, result in zip(by_size, results):
             cells = [result] if isinstance(result, Failure) else [duration(result[0]), megabytes(result[1])]
             section.rows.append([name, f"{size:,}", *cells])

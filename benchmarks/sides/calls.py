@@ -62,10 +62,11 @@ def markov(count: int) -> dict[str, Any]:
     pairs = [(f"v{other}", f"v{node}") for node, others in enumerate(_earlier(count)) for other in others]
     potentials = [ws.Potential(pair, rng.uniform(0.5, 2, (2, 2))) for pair in pairs]
     model, peer = ws.MarkovNet(potentials), gum.MarkovRandomField()
-    for name in model.variables if count <= MOST_FOR_PEER else ():
-        peer.add(gum.LabelizedVariable(name, "", 2))
-    for potential in potentials if count <= MOST_FOR_PEER else ():
-        peer.addFactor(list(potential.variables)).fillWith(potential.table.ravel("F").tolist())
+    if count <= MOST_FOR_PEER:
+        for name in model.variables:
+            peer.add(gum.LabelizedVariable(name, "", 2))
+        for potential in potentials:
+            peer.addFactor(list(potential.variables)).fillWith(potential.table.ravel("F").tolist())
     return _asking(model, ROWS) | {"potentials": potentials, "query": f"v{count - 1}=1", "peer": peer}
 
 
